@@ -1,0 +1,83 @@
+"""Data, the scoring protocol and the rivals that the benchmarks share."""
+
+import os
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+DATA = Path(os.environ.get("JAXNLM_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+SMALL = (
+    "ripley waveform protein vowel iris newthyroid balance glass heart australian ionosphere "
+    "sonar vehicle pima_ripley srbct"
+).split()
+LARGE = "dna satellite spam pendigits magic letter".split()
+
+
+def read(name):
+    path = DATA / f"{name}.csv"
+    if not path.exists():
+        sys.exit(f"{path} is missing: set JAXNLM_DATA to the data folder (see docs/benchmarks.md)")
+    cells = np.loadtxt(path, str, delimiter=",", skiprows=1, quotechar='"')
+    return cells[:, :-1].astype(float), cells[:, -1]
+
+
+def splits(name):
+    """The standard split, or five folds by row number: (x, y, test x, test y) for each."""
+    if (DATA / f"{name}_train.csv").exists():
+        return [(*read(f"{name}_train"), *read(f"{name}_test"))]
+    return folds(*read(name))
+
+
+def folds(x, y, count=5):
+    tests = [np.arange(len(y)) % count == k for k in range(count)]
+    return [(x[~test], y[~test], x[test], y[test]) for test in tests]
+
+
+def waveform(n, seed):
+    """Breiman's waveform data, the paper's equation 21."""
+    rng = np.random.default_rng(seed)
+    waves = np.maximum(6 - np.abs(np.arange(1, 22) - np.array([[11], [15], [7]])), 0)
+    y, u = rng.integers(3, size=n), rng.random((n, 1))
+    first, second = np.array([[0, 0, 1], [1, 2, 2]])[:, y]
+    return u * waves[first] + (1 - u) * waves[second] + rng.normal(size=(n, 21)), y
+
+
+def timed(function):
+    start = time.perf_counter()
+    return function(), time.perf_counter() - start
+
+
+def best_time(function, repeats):
+    return min(timed(function)[1] for _ in range(repeats))
+
+
+def scores(model, x, y):
+    """Test error in % and mean log loss."""
+    proba = model.predict_proba(x)
+    own = (proba * (np.asarray(model.classes_)[None] == y[:, None])).sum(1)
+    return 100 * np.mean(model.predict(x) != y), -np.log(np.maximum(own, 1e-15)).mean()
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
+
+
+class TunedSVC:
+    """Standardise, search C and gamma by five-fold cross-validation, refit with probabilities."""
+
+    def fit(self, x, y):
+        grid = {"C": 10.0 ** np.arange(-1, 4), "gamma": 4.0 ** np.arange(-2.5, 2) / x.shape[1]}
+        cv = StratifiedKFold(5, shuffle=True, random_state=0)
+        with warnings.catch_warnings(action="ignore"):
+            search = GridSearchCV(SVC(), grid, cv=cv, n_jobs=2, refit=False)
+            search.fit(StandardScaler().fit_transform(x), y)
+            final = SVC(**search.best_params_, probability=True, random_state=0)
+            return make_pipeline(StandardScaler(), final).fit(x, y)

@@ -1,0 +1,1 @@
+"""Maps from inputs to design matrices, and the clusterings that place them."""

@@ -1,0 +1,1 @@
+"""The penalized multinomial logit on any design matrix."""

@@ -1,0 +1,132 @@
+"""GIC, GBIC, approximate leave-one-out and the degrees of freedom, from one factorisation."""
+
+import math
+from functools import partial
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from .curvature import ClassBlocks, Exact, Route, curvature
+from .fitting import Fit
+from .leverage import Spread, left_out_shifts, score_norms
+from .likelihood import normalise, unpenalized, log_odds
+from .penalty import Penalty
+from .problem import Problem, checked, to_white, whitened
+
+Criterion = Literal["gic", "gbic", "alo"]
+
+
+class Criteria(NamedTuple):
+    """Every criterion of one fit, on the scale of −2ℓ: smaller is better."""
+
+    gic: Float[Array, ""]
+    gbic: Float[Array, ""]
+    alo: Float[Array, ""]
+    edf: Float[Array, ""]
+    deviance: Float[Array, ""]
+
+
+def check_criterion(name: str) -> None:
+    """Refuse a name that is not a criterion's."""
+    if name not in ("gic", "gbic", "alo"):
+        raise ValueError(f"criterion must be 'gic', 'gbic' or 'alo', not {name!r}")
+
+
+@partial(jax.jit, static_argnames="route")
+def criteria(problem: Problem, fit: Fit, *, route: Route = "exact") -> Criteria:
+    """GIC, GBIC, ALO, the degrees of freedom and −2ℓ; all NaN if the fit did not converge.
+
+    With `route="matrix-free"` they come from one block of the curvature per class: exact for
+    two classes, approximate for more.
+    """
+    problem = checked(problem)
+    white = fit._replace(weights=to_white(problem.penalty, fit.weights))
+    return assess(whitened(problem), white, route)[0]
+
+
+def assess(problem: Problem, fit: Fit, route: Route) -> tuple[Criteria, Exact | ClassBlocks]:
+    """`criteria` for a checked and whitened problem, with the curvature that it inverted."""
+    design, counts, penalty = problem
+    point = unpenalized(design, counts, fit.weights)
+    inverted = curvature(problem, fit.lam, point.proba, route)
+    spread = inverted.spread(design)
+    trace, freedom, left_out = row_sums(design, counts, fit.weights, spread)
+    pull = penalty.times(fit.weights)
+    trace = trace + fit.lam * (point.gradient * inverted.solve(pull)).sum()
+    objective = point.value + counts.sum() * fit.lam * (pull * fit.weights).sum() / 2
+    evidence = laplace(penalty, counts.shape[1], counts.sum() * fit.lam, objective, inverted.log_det)
+    values = (2 * point.value + 2 * trace, evidence, left_out, freedom, 2 * point.value)
+    poison = jnp.where(fit.converged, 1, jnp.nan).astype(design.dtype)
+    return Criteria(*(value * poison for value in values)), inverted
+
+
+def laplace(penalty: Penalty, n_classes: int, strength: Array, objective: Array, log_det: Array) -> Float[Array, ""]:
+    """GBIC from nλ, −ℓ_λ and log|nR|: equation 14 with K's rank and nullity put right."""
+    rank = (n_classes - 1) * penalty.rank
+    nullity = (n_classes - 1) * len(penalty.matrix) - rank
+    prior = penalty.total_log_det(n_classes) + rank * jnp.log(jnp.where(rank > 0, strength, 1))
+    return 2 * objective + log_det - prior - nullity * math.log(2 * math.pi)
+
+
+def row_sums(
+    design: Float[Array, "n m"], counts: Float[Array, "n L"], weights: Float[Array, "L-1 m"], spread: Spread
+) -> tuple[Array, Array, Array]:
+    """The criteria's sums over rows: Σ c sᵀH⁻¹s, the degrees of freedom and ALO."""
+    proba, log_proba = normalise(log_odds(design, weights))
+    norms = score_norms(spread, proba)
+    amounts = jnp.minimum(counts.T, 1)
+
+    def losses(amount: Array) -> Array:
+        shifted = log_proba[None] - left_out_shifts(spread, proba, amount)
+        log_left_out = normalise(shifted.swapaxes(0, 1))[1]
+        return jnp.stack([log_left_out[k, k] for k in range(len(proba))])
+
+    def by_class() -> Array:
+        return jax.lax.map(lambda k: losses(amounts[k])[k], jnp.arange(len(proba)))
+
+    # Only a row with fractional counts in several classes needs a step for each.
+    largest = amounts.max(0)
+    mixed = ((amounts > 0) & (amounts < largest[None])).any()
+    left_out = jax.lax.cond(mixed, by_class, lambda: losses(largest))
+    freedom = (counts.sum(1)[None] * proba * norms).sum()
+    return (counts.T * norms).sum(), freedom, -2 * (counts.T * left_out).sum()
+
+
+@jax.jit
+def gic(problem: Problem, fit: Fit) -> Float[Array, ""]:
+    """GIC = −2ℓ + 2 tr(R⁻¹Q), equation 11. It overfits once the classes are nearly separable."""
+    return criteria(problem, fit).gic
+
+
+@jax.jit
+def gbic(problem: Problem, fit: Fit) -> Float[Array, ""]:
+    """GBIC = −2ℓ + nλwᵀPw + log|R| − log|P|₊ − r log λ − (q − r) log(2π/n), with r the rank of P.
+
+    This is the Laplace approximation of −2 log evidence. The paper's equation 14 has r and
+    q − r swapped.
+    """
+    return criteria(problem, fit).gbic
+
+
+@jax.jit
+def alo(problem: Problem, fit: Fit) -> Float[Array, ""]:
+    """Leave-one-out deviance, by one Newton step for each observation left out."""
+    return criteria(problem, fit).alo
+
+
+@jax.jit
+def edf(problem: Problem, fit: Fit) -> Float[Array, ""]:
+    """The effective degrees of freedom, q − λ tr(R⁻¹P)."""
+    return criteria(problem, fit).edf
+
+
+@jax.jit
+def leverage(problem: Problem, fit: Fit) -> Float[Array, " n"]:
+    """tr(A_i V_i) for one observation at each row. ALO is trustworthy while these are small."""
+    problem = checked(problem)
+    white = whitened(problem)
+    proba = normalise(log_odds(problem.design, fit.weights))[0]
+    spread = curvature(white, fit.lam, proba, "exact").spread(white.design)
+    return (proba * score_norms(spread, proba)).sum(0)

@@ -1,0 +1,140 @@
+"""The few dense operations that the model spends its time in."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+# A GPU rounds float32 operands to 10 bits unless told otherwise.
+dot = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+
+_BATCH_ELEMENTS = 2**22
+
+# Loops over so few classes are written out. XLA then fuses them with their neighbours, where
+# each reduction would be a kernel of its own.
+FEW_CLASSES = 4
+
+# OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
+# XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
+_PANEL, _LARGEST_BY_PANELS = 31, 400
+
+
+def namespace(*arrays: Any) -> Any:
+    """NumPy if every array is NumPy's, else `jax.numpy`: small predictions skip compiling."""
+    return jnp if any(isinstance(a, jax.Array) for a in arrays) else arrays[0].__array_namespace__()
+
+
+def product(left: Any, right: Any) -> Any:
+    """A matrix product in the operands' own namespace."""
+    return dot(left, right) if namespace(left, right) is jnp else left @ right
+
+
+def class_sum(values: Any) -> Any:
+    """The sum over the leading axis, of classes, which is kept with length 1."""
+    return _over_classes(values, "add")
+
+
+def class_max(values: Any) -> Any:
+    """The maximum over the leading axis, of classes, which is kept with length 1."""
+    return _over_classes(values, "maximum")
+
+
+def _over_classes(values: Any, name: str) -> Any:
+    operation = getattr(namespace(values), name)
+    if isinstance(values, jax.Array) and len(values) <= FEW_CLASSES:
+        return reduce(operation, [jax.lax.slice_in_dim(values, k, k + 1) for k in range(len(values))])
+    return values.sum(0, keepdims=True) if name == "add" else values.max(0, keepdims=True)
+
+
+def floating(array: Any) -> Array:
+    """`array` as a JAX array, with integers and booleans made floating-point."""
+    array = jnp.asarray(array)
+    return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
+
+
+def _lapack_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
+    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+
+
+def _panel_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
+    """Block elimination in place: left of the panel grows F⁻¹, right of it is what remains."""
+    m = len(matrix)
+    panels = -(-m // _PANEL)
+    width = -(-m // panels)
+    index = jnp.arange(panels * width)
+    padded = jnp.pad(matrix, (0, len(index) - m)) + jnp.diag((index >= m).astype(matrix.dtype))
+
+    def eliminate(panel: Array, work: Array) -> Array:
+        start = panel * width
+        rows = jax.lax.dynamic_slice_in_dim(work, start, width)
+        pivot = _lapack_inverse_factor(jax.lax.dynamic_slice_in_dim(rows, start, width, 1))
+        rows = jax.lax.dynamic_update_slice_in_dim(dot(pivot, rows), pivot, start, 1)
+        later = (index >= start + width)[None]
+        kept = jnp.where(later | (index < start)[None], work, 0)
+        update = dot(jnp.where(later, rows, 0).T, rows)
+        work = jnp.where(later.T, kept - update, work)
+        return jax.lax.dynamic_update_slice_in_dim(work, jnp.where(later, 0, rows), start, 0)
+
+    return jax.lax.fori_loop(0, panels, eliminate, padded)[:m, :m]
+
+
+@jax.custom_jvp
+def inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
+    """F⁻¹ for the Cholesky factor F of `matrix`; NaN if it is not positive definite."""
+    if _PANEL < len(matrix) <= _LARGEST_BY_PANELS and jax.default_backend() == "cpu":
+        return _panel_inverse_factor(matrix)
+    return _lapack_inverse_factor(matrix)
+
+
+@inverse_factor.defjvp
+def _inverse_factor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    root = inverse_factor(*primals)
+    halved = jnp.tri(len(root), dtype=root.dtype) - jnp.eye(len(root), dtype=root.dtype) / 2
+    return root, -dot(halved * dot(dot(root, tangents[0]), root.T), root)
+
+
+@jax.custom_jvp
+def invert(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Array, ""]]:
+    """The inverse and log determinant of a positive-definite matrix, from one factor."""
+    root = inverse_factor(matrix)
+    return dot(root.T, root), -2 * jnp.log(jnp.diagonal(root)).sum()
+
+
+@invert.defjvp
+def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    # Differentiating the factorisation would cost several triangular solves.
+    inverse, log_det = invert(*primals)
+    (change,) = tangents
+    return (inverse, log_det), (-dot(dot(inverse, change), inverse), (inverse * change).sum())
+
+
+def weighted_grams(design: Float[Array, "n m"], scales: Float[Array, "b n"]) -> Float[Array, "b m m"]:
+    """Φᵀ diag(s) Φ for each row s of `scales`."""
+    n, m = design.shape
+
+    def grams(part: Array) -> Array:
+        return dot((part[:, None, :] * design.T[None]).reshape(-1, n), design).reshape(-1, m, m)
+
+    return _bounded(grams, scales, design.size)
+
+
+def quadratic_forms(design: Float[Array, "n m"], matrices: Float[Array, "b m m"]) -> Float[Array, "b n"]:
+    """φᵢᵀ M φᵢ for each matrix M and each row of the design."""
+
+    def forms(part: Array) -> Array:
+        images = jnp.einsum("na,kab->nkb", design, part, precision="highest")
+        return jnp.einsum("nkb,nb->kn", images, design, precision="highest")
+
+    return _bounded(forms, matrices, design.size)
+
+
+def _bounded(function: Callable[[Array], Array], batch: Array, elements: int) -> Array:
+    """One product for the whole batch if its temporary is small, else an item at a time."""
+    if len(batch) == 1 or len(batch) * elements <= _BATCH_ELEMENTS:
+        return function(batch)
+    return jax.lax.map(jax.checkpoint(lambda item: function(item[None])[0]), batch)

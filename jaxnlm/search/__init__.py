@@ -1,0 +1,1 @@
+"""Searches over smoothing parameters, bases and product units."""

@@ -1,0 +1,176 @@
+"""Every criterion over a grid of ν and λ, and of m, in one compiled call."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from ..bases.gaussian import GaussianBasis, masked_identity
+from ..model.criteria import Criteria, Criterion, assess, check_criterion
+from ..model.fitting import Fit, is_valid, solve_white
+from ..model.likelihood import probabilities
+from ..model.linalg import floating
+from ..model.penalty import Penalty, ridge_penalty
+from ..model.problem import Problem, checked, from_white, whitened
+from ..model.scoring import Status
+
+PenaltyOf = Callable[[GaussianBasis, Array], Penalty]
+
+
+class Best(NamedTuple):
+    """The winning cell of a sweep. If every cell failed, `fit.converged` is False."""
+
+    basis: GaussianBasis
+    nu: Float[Array, ""]
+    fit: Fit
+    value: Float[Array, ""]
+
+    def predict_proba(self, x: Float[Array, "n p"]) -> Float[Array, "n L"]:
+        """Class probabilities at new inputs."""
+        return probabilities(self.basis.design(x, self.nu), self.fit.weights)
+
+
+class Sweep(NamedTuple):
+    """The result of `sweep`.
+
+    Each table has shape (len(nus), len(lams)), after an axis for the bases if they were
+    stacked. The criteria of a cell that did not converge are NaN.
+    """
+
+    gic: Float[Array, "*bases nus lams"]
+    gbic: Float[Array, "*bases nus lams"]
+    alo: Float[Array, "*bases nus lams"]
+    edf: Float[Array, "*bases nus lams"]
+    deviance: Float[Array, "*bases nus lams"]
+    status: Int[Array, "*bases nus lams"]
+    steps: Int[Array, "*bases nus lams"]
+    best: Best
+
+    @property
+    def converged(self) -> Bool[Array, "*bases nus lams"]:
+        """Which cells converged."""
+        return self.status == Status.CONVERGED.value
+
+
+def sweep(
+    basis: GaussianBasis,
+    x: Float[ArrayLike, "n p"],
+    counts: Float[ArrayLike, "n L"],
+    nus: Float[ArrayLike, " nus"],
+    lams: Float[ArrayLike, " lams"],
+    penalty: Penalty | PenaltyOf | None = None,
+    criterion: Criterion = "gbic",
+) -> Sweep:
+    """Fit at every ν and λ, and keep the model with the smallest `criterion`.
+
+    Cells are fitted one after another, so memory does not grow with the grid beyond the tables.
+
+    Args:
+        basis: A `GaussianBasis`, or several from `stack_bases` to sweep m as well.
+        x: The inputs.
+        counts: As for `Problem`.
+        nus: Values of ν.
+        lams: Values of λ, in any order.
+        penalty: A `Penalty`, or a function of the basis and ν such as `kernel_penalty`. The
+            symmetric ridge by default.
+        criterion: Which criterion chooses `best`.
+    """
+    check_criterion(criterion)
+    grids = [g if hasattr(g, "shape") else jnp.asarray(g) for g in (nus, lams)]
+    if any(len(g.shape) != 1 or not g.shape[0] for g in grids):
+        raise ValueError("nus and lams must each be a non-empty vector")
+    if callable(penalty):
+        return _sweep(basis, x, counts, *grids, None, penalty, criterion)
+    return _sweep(basis, x, counts, *grids, penalty, None, criterion)
+
+
+@partial(jax.jit, static_argnames=("penalty_of", "criterion"))
+def _sweep(
+    bases: GaussianBasis, x: Array, counts: Array, nus: Array, lams: Array,
+    fixed: Penalty | None, penalty_of: PenaltyOf | None, criterion: Criterion,
+) -> Sweep:
+    x = floating(x)
+    nus, lams = nus.astype(x.dtype), lams.astype(x.dtype)
+    bases = GaussianBasis(bases.centres.astype(x.dtype), bases.squared_widths.astype(x.dtype), bases.mask)
+    stacked = bases.centres.ndim == 3
+    bases = bases if stacked else jax.tree.map(lambda a: a[None], bases)
+    order = jnp.argsort(-lams)
+    m = bases.centres.shape[1]
+
+    def over_basis(best: Best, basis: GaussianBasis) -> tuple[Best, Any]:
+        exponents = basis.exponents(x)
+        constant = ridge_penalty(m) if fixed is None else _masked(fixed, basis)
+
+        def over_nu(best: Best, nu: Array) -> tuple[Best, Any]:
+            penalty = constant if penalty_of is None else penalty_of(basis, nu)
+            design = basis.from_exponents(exponents, jnp.where(nu > 0, nu, jnp.nan))
+            (value, fit), table = path(Problem(design, counts, penalty), lams[order], criterion)
+            return _better(Best(basis, nu, fit, value), best), table
+
+        return jax.lax.scan(over_nu, best, nus)
+
+    value, fit = _no_fit((counts.shape[-1] - 1, m + 1), x.dtype)
+    nothing = Best(jax.tree.map(lambda a: a[0], bases), nus[0], fit, value)
+    best, tables = jax.lax.scan(over_basis, nothing, bases)
+    unsort = jnp.argsort(order)
+    values, status, steps = jax.tree.map(lambda t: (t if stacked else t[0])[..., unsort], tables)
+    failed = best.fit._replace(status=status.ravel()[0])
+    best = best._replace(fit=_choose(jnp.isfinite(best.value), best.fit, failed))
+    return Sweep(*values, status, steps, best)
+
+
+def path(
+    problem: Problem, lams: Float[Array, " lams"], criterion: Criterion
+) -> tuple[tuple[Array, Fit], tuple[Criteria, Array, Array]]:
+    """Fit down a falling sequence of λ. Returns the best value and fit, and the tables."""
+    problem = checked(problem)
+    white = whitened(problem)
+    total = white.counts.sum()
+
+    def cell(state: Any, given: tuple[Array, Array]) -> tuple[Any, Any]:
+        (weights, slope, bend, last), best = state
+        lam, valid = given
+        # A quadratic in log λ predicts the weights. It is no guide across a long jump.
+        jump = jnp.log(lam / last)
+        jump = jnp.where(jnp.isfinite(jump), jump, 0)
+        reach = jnp.maximum(jump, -2)
+        fit = solve_white(white, lam, weights + reach * slope + reach**2 / 2 * bend, None, 200, "exact")
+        values, inverted = assess(white, fit, "exact")
+        singular = fit.converged & ~jnp.isfinite(values.gic)
+        status = jnp.where(singular, Status.ILL_CONDITIONED.value, fit.status)
+        fit = fit._replace(status=jnp.where(valid, status, Status.INVALID.value))
+        values = jax.tree.map(lambda v: jnp.where(fit.converged, v, jnp.nan), values)
+        new_slope = -inverted.solve(total * lam * white.penalty.times(fit.weights))
+        new_bend = (new_slope - slope) / jnp.where(jump < -1e-3, jump, -jnp.inf)
+        ahead = _choose(fit.converged, (fit.weights, new_slope, new_bend, lam), cold)
+        candidate = getattr(values, criterion), fit
+        return (ahead, _choose(candidate[0] < best[0], candidate, best)), (values, fit.status, fit.steps)
+
+    nothing = _no_fit((white.counts.shape[1] - 1, white.design.shape[1]), lams.dtype)
+    zeros = jnp.zeros_like(nothing[1].weights)
+    cold = (zeros, zeros, zeros, jnp.asarray(jnp.nan, lams.dtype))
+    (_, (value, fit)), tables = jax.lax.scan(cell, (cold, nothing), (lams, is_valid(problem, lams)))
+    return (value, fit._replace(weights=from_white(problem.penalty, fit.weights))), tables
+
+
+def _no_fit(shape: tuple[int, int], dtype: Any) -> tuple[Array, Fit]:
+    nan, status = jnp.asarray(jnp.nan, dtype), jnp.int32(Status.INVALID.value)
+    return jnp.asarray(jnp.inf, dtype), Fit(jnp.full(shape, nan), nan, status, jnp.int32(0))
+
+
+def _choose(condition: Array, first: Any, second: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), first, second)
+
+
+def _better(candidate: Best, best: Best) -> Best:
+    return _choose(candidate.value < best.value, candidate, best)
+
+
+def _masked(penalty: Penalty, basis: GaussianBasis) -> Penalty:
+    """The part of a fixed penalty that covers the functions present."""
+    if basis.mask is None or len(penalty.matrix) != len(basis.mask) + 1:
+        return penalty
+    return Penalty(masked_identity(penalty.dense, jnp.append(True, basis.mask)), penalty.symmetric)
