@@ -32,6 +32,12 @@ class Fit(NamedTuple):
     status: Int[Array, ""]
     steps: Int[Array, ""]
 
+    @staticmethod
+    def failed(shape: tuple[int, int], dtype: Any) -> "Fit":
+        """The placeholder that a search holds until some fit succeeds."""
+        nan, status = jnp.asarray(jnp.nan, dtype), jnp.int32(Status.INVALID.value)
+        return Fit(jnp.full(shape, nan), nan, status, jnp.int32(0))
+
     @property
     def converged(self) -> Bool[Array, ""]:
         """Whether the weights are the optimum."""

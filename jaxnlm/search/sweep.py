@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from ..bases.gaussian import GaussianBasis, masked_identity
+from ..bases.spline import SplineBasis
 from ..model.criteria import Criteria, Criterion, assess, check_criterion
 from ..model.fitting import Fit, is_valid, solve_white
 from ..model.likelihood import probabilities
@@ -23,7 +24,7 @@ PenaltyOf = Callable[[GaussianBasis, Array], Penalty]
 class Best(NamedTuple):
     """The winning cell of a sweep. If every cell failed, `fit.converged` is False."""
 
-    basis: GaussianBasis
+    basis: GaussianBasis | SplineBasis
     nu: Float[Array, ""]
     fit: Fit
     value: Float[Array, ""]
@@ -56,7 +57,7 @@ class Sweep(NamedTuple):
 
 
 def sweep(
-    basis: GaussianBasis,
+    basis: GaussianBasis | SplineBasis,
     x: Float[ArrayLike, "n p"],
     counts: Float[ArrayLike, "n L"],
     nus: Float[ArrayLike, " nus"],
@@ -69,7 +70,7 @@ def sweep(
     Cells are fitted one after another, so memory does not grow with the grid beyond the tables.
 
     Args:
-        basis: A `GaussianBasis`, or several from `stack_bases` to sweep m as well.
+        basis: A basis, or several from `stack_bases` to sweep m as well.
         x: The inputs.
         counts: As for `Problem`.
         nus: Values of ν.
@@ -79,6 +80,9 @@ def sweep(
         criterion: Which criterion chooses `best`.
     """
     check_criterion(criterion)
+    if isinstance(basis, SplineBasis):
+        table = sweep(basis.grid, basis.to_grid(floating(x)), counts, nus, lams, penalty, criterion)
+        return table._replace(best=table.best._replace(basis=basis))
     grids = [g if hasattr(g, "shape") else jnp.asarray(g) for g in (nus, lams)]
     if any(len(g.shape) != 1 or not g.shape[0] for g in grids):
         raise ValueError("nus and lams must each be a non-empty vector")
@@ -112,13 +116,13 @@ def _sweep(
 
         return jax.lax.scan(over_nu, best, nus)
 
-    value, fit = _no_fit((counts.shape[-1] - 1, m + 1), x.dtype)
+    value, fit = jnp.asarray(jnp.inf, x.dtype), Fit.failed((counts.shape[-1] - 1, m + 1), x.dtype)
     nothing = Best(jax.tree.map(lambda a: a[0], bases), nus[0], fit, value)
     best, tables = jax.lax.scan(over_basis, nothing, bases)
     unsort = jnp.argsort(order)
     values, status, steps = jax.tree.map(lambda t: (t if stacked else t[0])[..., unsort], tables)
     failed = best.fit._replace(status=status.ravel()[0])
-    best = best._replace(fit=_choose(jnp.isfinite(best.value), best.fit, failed))
+    best = best._replace(fit=choose(jnp.isfinite(best.value), best.fit, failed))
     return Sweep(*values, status, steps, best)
 
 
@@ -145,28 +149,25 @@ def path(
         values = jax.tree.map(lambda v: jnp.where(fit.converged, v, jnp.nan), values)
         new_slope = -inverted.solve(total * lam * white.penalty.times(fit.weights))
         new_bend = (new_slope - slope) / jnp.where(jump < -1e-3, jump, -jnp.inf)
-        ahead = _choose(fit.converged, (fit.weights, new_slope, new_bend, lam), cold)
+        ahead = choose(fit.converged, (fit.weights, new_slope, new_bend, lam), cold)
         candidate = getattr(values, criterion), fit
-        return (ahead, _choose(candidate[0] < best[0], candidate, best)), (values, fit.status, fit.steps)
+        return (ahead, choose(candidate[0] < best[0], candidate, best)), (values, fit.status, fit.steps)
 
-    nothing = _no_fit((white.counts.shape[1] - 1, white.design.shape[1]), lams.dtype)
+    shape = (white.counts.shape[1] - 1, white.design.shape[1])
+    nothing = jnp.asarray(jnp.inf, lams.dtype), Fit.failed(shape, lams.dtype)
     zeros = jnp.zeros_like(nothing[1].weights)
     cold = (zeros, zeros, zeros, jnp.asarray(jnp.nan, lams.dtype))
     (_, (value, fit)), tables = jax.lax.scan(cell, (cold, nothing), (lams, is_valid(problem, lams)))
     return (value, fit._replace(weights=from_white(problem.penalty, fit.weights))), tables
 
 
-def _no_fit(shape: tuple[int, int], dtype: Any) -> tuple[Array, Fit]:
-    nan, status = jnp.asarray(jnp.nan, dtype), jnp.int32(Status.INVALID.value)
-    return jnp.asarray(jnp.inf, dtype), Fit(jnp.full(shape, nan), nan, status, jnp.int32(0))
-
-
-def _choose(condition: Array, first: Any, second: Any) -> Any:
+def choose(condition: Array, first: Any, second: Any) -> Any:
+    """`jnp.where` over two pytrees."""
     return jax.tree.map(partial(jnp.where, condition), first, second)
 
 
 def _better(candidate: Best, best: Best) -> Best:
-    return _choose(candidate.value < best.value, candidate, best)
+    return choose(candidate.value < best.value, candidate, best)
 
 
 def _masked(penalty: Penalty, basis: GaussianBasis) -> Penalty:

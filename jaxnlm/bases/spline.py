@@ -1,0 +1,54 @@
+"""Spline-based Gaussian bases, for one or two inputs."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from ..model.linalg import floating
+from .gaussian import GaussianBasis
+
+
+class SplineBasis(NamedTuple):
+    """Gaussians on an even grid that is measured in its own steps, the last axis fastest.
+
+    It serves wherever a `GaussianBasis` does, `sweep` included. The functions sum to nearly a
+    constant, which `difference_penalty` allows for.
+
+    Attributes:
+        grid: The basis in grid units: centres at whole numbers, and h = 2/3.
+        origin: The first centre, in the inputs' units.
+        steps: The spacing along each input.
+    """
+
+    grid: GaussianBasis
+    origin: Float[Array, " p"]
+    steps: Float[Array, " p"]
+
+    @property
+    def centres(self) -> Float[Array, "m p"]:
+        """The centres, in the inputs' units."""
+        return self.origin[None] + self.grid.centres * self.steps[None]
+
+    def to_grid(self, x: Float[Array, "n p"]) -> Float[Array, "n p"]:
+        """Inputs in grid units."""
+        return (x - self.origin[None]) / self.steps[None]
+
+    def design(self, x: Float[Array, "n p"], nu: ArrayLike = 1.0) -> Float[Array, "n m+1"]:
+        """Φ: a column of ones, then one column for each centre."""
+        return self.grid.design(self.to_grid(x), nu)
+
+
+def spline_basis(x: Float[Array, "n p"], size: int | tuple[int, ...]) -> SplineBasis:
+    """`size` centres along each input: over its range, and one step beyond each end."""
+    x = floating(x)
+    if x.ndim != 2 or x.shape[1] > 2:
+        raise ValueError(f"spline-based bases take x of shape (n, 1) or (n, 2), not {x.shape}")
+    sizes = (size,) * x.shape[1] if isinstance(size, int) else tuple(size)
+    if len(sizes) != x.shape[1] or min(sizes) < 4:
+        raise ValueError(f"give at least 4 centres for each of {x.shape[1]} inputs, not {size}")
+    ranges = jnp.ptp(x, axis=0)
+    steps = jnp.where(ranges == 0, 1, ranges) / (jnp.asarray(sizes, x.dtype) - 3)
+    centres = jnp.indices(sizes).reshape(len(sizes), -1).T.astype(x.dtype)
+    grid = GaussianBasis(centres, jnp.full(len(centres), (2 / 3) ** 2, x.dtype))
+    return SplineBasis(grid, x.min(0) - steps, steps)
