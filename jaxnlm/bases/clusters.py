@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from ..model.linalg import dot, floating
+from ..model.linalg import dot, floating, namespace, product
 from .gaussian import GaussianBasis, squared_distances
 
 
@@ -24,20 +24,22 @@ def centred(x: Float[Array, "n p"], weights: Float[Array, " n"] | None, m: int) 
 
 def memberships(x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]) -> Float[Array, "n m"]:
     """Each row's weight, in the column of its nearest node (equation 17)."""
-    nearest = ((nodes * nodes).sum(1)[None] / 2 - dot(x, nodes.T)).argmin(1)
-    return jnp.where(nearest[:, None] == jnp.arange(len(nodes))[None], weights[:, None], 0)
+    xp = namespace(x, nodes)
+    nearest = ((nodes * nodes).sum(1)[None] / 2 - product(x, nodes.T)).argmin(1)
+    return xp.where(nearest[:, None] == xp.arange(len(nodes))[None], weights[:, None], 0)
 
 
 def means(sums: Float[Array, "m p"], sizes: Float[Array, " m"], nodes: Float[Array, "m p"]) -> Float[Array, "m p"]:
     """The clusters' means. An empty cluster keeps its node."""
-    filled = sizes[:, None] > 0
-    return jnp.where(filled, sums / jnp.where(filled, sizes[:, None], 1), nodes)
+    xp, filled = namespace(sums), sizes[:, None] > 0
+    return xp.where(filled, sums / xp.where(filled, sizes[:, None], 1), nodes)
 
 
 def lloyd_step(x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]) -> tuple[Float[Array, "m p"], Float[Array, " m"]]:
     """The means of the rows nearest to each node, and the clusters' total weights."""
     members = memberships(x, weights, nodes)
-    return means(dot(members.T, x), members.sum(0), nodes), members.sum(0)
+    sizes = members.sum(0)
+    return means(product(x.T, members).T, sizes, nodes), sizes
 
 
 @jax.jit

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from .curvature import ClassBlocks, Exact, Route, curvature
 from .fitting import Fit
 from .leverage import Spread, left_out_shifts, score_norms
 from .likelihood import normalise, unpenalized, log_odds
+from .linalg import class_sum
 from .penalty import Penalty
 from .problem import Problem, checked, to_white, whitened
 
@@ -46,18 +47,18 @@ def criteria(problem: Problem, fit: Fit, *, route: Route = "exact") -> Criteria:
     return assess(whitened(problem), white, route)[0]
 
 
-def assess(problem: Problem, fit: Fit, route: Route) -> tuple[Criteria, Exact | ClassBlocks]:
+def assess(problem: Problem, fit: Fit, route: Route, unit: ArrayLike = 1) -> tuple[Criteria, Exact | ClassBlocks]:
     """`criteria` for a checked and whitened problem, with the curvature that it inverted."""
     design, counts, penalty = problem
     point = unpenalized(design, counts, fit.weights)
     inverted = curvature(problem, fit.lam, point.proba, route)
     spread = inverted.spread(design)
-    trace, freedom, left_out = row_sums(design, counts, fit.weights, spread)
+    trace, freedom, optimism = row_sums(design, counts, fit.weights, spread, unit)
     pull = penalty.times(fit.weights)
     trace = trace + fit.lam * (point.gradient * inverted.solve(pull)).sum()
     objective = point.value + counts.sum() * fit.lam * (pull * fit.weights).sum() / 2
     evidence = laplace(penalty, counts.shape[1], counts.sum() * fit.lam, objective, inverted.log_det)
-    values = (2 * point.value + 2 * trace, evidence, left_out, freedom, 2 * point.value)
+    values = (2 * point.value + 2 * trace, evidence, 2 * point.value + optimism, freedom, 2 * point.value)
     poison = jnp.where(fit.converged, 1, jnp.nan).astype(design.dtype)
     return Criteria(*(value * poison for value in values)), inverted
 
@@ -71,12 +72,15 @@ def laplace(penalty: Penalty, n_classes: int, strength: Array, objective: Array,
 
 
 def row_sums(
-    design: Float[Array, "n m"], counts: Float[Array, "n L"], weights: Float[Array, "L-1 m"], spread: Spread
+    design: Float[Array, "n m"], counts: Float[Array, "n L"], weights: Float[Array, "L-1 m"], spread: Spread, unit: ArrayLike, worth: ArrayLike = 1
 ) -> tuple[Array, Array, Array]:
-    """The criteria's sums over rows: Σ c sᵀH⁻¹s, the degrees of freedom and ALO."""
+    """The criteria's sums over rows: Σ c sᵀH⁻¹s, the degrees of freedom, and ALO + 2ℓ.
+
+    ALO leaves out at most `unit` of a count. Each observation's term is multiplied by `worth`.
+    """
     proba, log_proba = normalise(log_odds(design, weights))
     norms = score_norms(spread, proba)
-    amounts = jnp.minimum(counts.T, 1)
+    amounts = jnp.minimum(counts.T, unit)
 
     def losses(amount: Array) -> Array:
         shifted = log_proba[None] - left_out_shifts(spread, proba, amount)
@@ -90,8 +94,9 @@ def row_sums(
     largest = amounts.max(0)
     mixed = ((amounts > 0) & (amounts < largest[None])).any()
     left_out = jax.lax.cond(mixed, by_class, lambda: losses(largest))
-    freedom = (counts.sum(1)[None] * proba * norms).sum()
-    return (counts.T * norms).sum(), freedom, -2 * (counts.T * left_out).sum()
+    cells = counts.T * worth
+    freedom = (class_sum(cells) * proba * norms).sum()
+    return (cells * norms).sum(), freedom, 2 * (cells * (log_proba - left_out)).sum()
 
 
 @jax.jit

@@ -20,6 +20,7 @@ FEW_CLASSES = 4
 # OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
 # XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
 _PANEL, _LARGEST_BY_PANELS = 31, 400
+_LARGEST_BY_LAPACK = 600
 
 
 def namespace(*arrays: Any) -> Any:
@@ -86,9 +87,17 @@ def _panel_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
 @jax.custom_jvp
 def inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
     """F⁻¹ for the Cholesky factor F of `matrix`; NaN if it is not positive definite."""
-    if _PANEL < len(matrix) <= _LARGEST_BY_PANELS and jax.default_backend() == "cpu":
+    m = len(matrix)
+    if jax.default_backend() == "cpu" and _PANEL < m <= _LARGEST_BY_PANELS:
         return _panel_inverse_factor(matrix)
-    return _lapack_inverse_factor(matrix)
+    if jax.default_backend() != "cpu" or m <= _LARGEST_BY_LAPACK:
+        return _lapack_inverse_factor(matrix)
+    # Halving turns most of the work into matrix products, which run several times faster.
+    first = inverse_factor(matrix[: m // 2, : m // 2])
+    below = dot(matrix[m // 2 :, : m // 2], first.T)
+    second = inverse_factor(matrix[m // 2 :, m // 2 :] - dot(below, below.T))
+    corner = -dot(second, dot(below, first))
+    return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, second]])
 
 
 @inverse_factor.defjvp

@@ -1,0 +1,196 @@
+"""The fit and its criteria where a dense curvature is too dear: ridge problems, driven from Python.
+
+The scoring loop is the usual one. Its steps come from conjugate gradients, whose products are
+sums over blocks of rows, and whose preconditioner is a `Sketch` of the rows held in memory.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from .compiled import program
+from .criteria import Criteria, row_sums
+from .curvature import class_curvatures
+from .fitting import FORCING, Fit
+from .likelihood import Point, information_times, log_odds, normalise, penalized, unpenalized
+from .scoring import PYTHON, conjugate_gradients, minimise
+from .sketch import Sketch, priority_sample, sketch
+
+_SKETCH_ELEMENTS = 2**28
+_ASSESSED_ROWS = 2048
+# A row whose curvature is below this is worth only a share of a place in a sketch.
+_ACTIVE = 0.04
+
+
+class Held(NamedTuple):
+    """The rows in memory: a whitened design and its counts, on the device.
+
+    Attributes:
+        design: With its intercept first.
+        counts: As for `Problem`.
+        sharded: Whether the rows lie on several devices, where none can be picked out.
+        unit: The most of a count that ALO leaves out.
+    """
+
+    design: Float[Array, "n m"]
+    counts: Float[Array, "n L"]
+    sharded: bool
+    unit: float
+
+
+class Stream(NamedTuple):
+    """All the rows, where those held are only a sample.
+
+    Attributes:
+        blocks: Gives this process's blocks of design and counts, afresh for each pass.
+        transform: Weights on the held design, times this, are weights on the blocks' design.
+        total: Adds an array over the processes.
+        factors: How many rows of each class a held one stands for.
+    """
+
+    blocks: Callable[[], Iterable[tuple[Array, Array]]]
+    transform: Float[np.ndarray, "m m"]
+    total: Callable[[np.ndarray], np.ndarray]
+    factors: Float[np.ndarray, " L"]
+
+
+@program()
+def _value_and_gradient(design: Array, counts: Array, weights: Array) -> tuple[Array, Array]:
+    return unpenalized(design, counts, weights.astype(design.dtype))[1:3]
+
+
+@program()
+def _proba(design: Array, weights: Array) -> Array:
+    return normalise(log_odds(design, weights.astype(design.dtype)))[0]
+
+
+@program()
+def _times(design: Array, counts: Array, proba: Array, vector: Array) -> Array:
+    return information_times(design, counts, proba, vector.astype(design.dtype))
+
+
+@program()
+def _solve(blocks: Sketch, vector: Array) -> Array:
+    return blocks.solve(vector.astype(blocks.roots.dtype))
+
+
+@program()
+def _sizes(counts: Array, factors: Array, proba: Array) -> tuple[Array, Array, Array]:
+    totals = (counts * factors[None].astype(counts.dtype)).sum(1)[None]
+    diagonal, stand_in = (totals * d for d in class_curvatures(proba))
+    hardness = totals[0] - (counts.T * factors[:, None].astype(counts.dtype) * proba).sum(0)
+    return stand_in, diagonal.sum(1) / (stand_in.sum(1) + 1e-30), hardness
+
+
+@program()
+def _row_sums(
+    design: Array, counts: Array, weights: Array, blocks: Sketch, rows: Array | None, worth: Array, unit: Array
+) -> tuple[Array, Array, Array]:
+    design, counts = (design, counts) if rows is None else (design[rows], counts[rows])
+    weights, worth, unit = (a.astype(design.dtype) for a in (weights, worth, unit))
+    return row_sums(design, counts, weights, blocks.spread(design), unit, worth)
+
+
+def _host(array: Any) -> np.ndarray:
+    return np.asarray(array, float)
+
+
+class LargeProblem:
+    """−ℓ + (a/2) wᵀPw for the symmetric ridge P, with a = nλ."""
+
+    def __init__(self, held: Held, ridge: float, stream: Stream | None = None) -> None:
+        self.held, self.ridge, self.stream = held, ridge, stream
+        self.factors = np.ones(held.counts.shape[1]) if stream is None else stream.factors
+
+    def pull(self, weights: np.ndarray) -> np.ndarray:
+        """aPw."""
+        pull = self.ridge * (weights - weights.sum(0, keepdims=True) / (len(weights) + 1))
+        pull[:, 0] = 0
+        return pull
+
+    def evaluate(self, weights: np.ndarray) -> Point:
+        design, counts, *_ = self.held
+        if self.stream is None:
+            value, gradient = map(_host, _value_and_gradient(design, counts, weights))
+        else:
+            blocks, transform, total, _ = self.stream
+            raw, value, gradient = weights @ transform, np.zeros(()), np.zeros_like(weights)
+            for block in blocks():
+                part = _value_and_gradient(*block, raw)
+                value, gradient = value + _host(part[0]), gradient + _host(part[1])
+            value, gradient = total(value), total(gradient) @ transform.T
+        return penalized(Point(weights, value, gradient, _proba(design, weights)), self.pull(weights))
+
+    def times(self, point: Point, vector: np.ndarray) -> np.ndarray:
+        """The curvature at a point, times a vector."""
+        if self.stream is None:
+            return _host(_times(*self.held[:2], point.proba, vector)) + self.pull(vector)
+        blocks, transform, total, _ = self.stream
+        raw, along = point.weights @ transform, vector @ transform
+        parts = (_host(_times(design, counts, _proba(design, raw), along)) for design, counts in blocks())
+        return total(sum(parts, np.zeros_like(along))) @ transform.T + self.pull(vector)
+
+    def factorise(self, point: Point) -> Sketch:
+        design, counts, sharded, _ = self.held
+        (n, m), n_classes = design.shape, counts.shape[1]
+        sizes = _sizes(counts, self.factors, point.proba)[0]
+        sizes = sizes[:1] if n_classes == 2 else sizes
+        ridge = np.asarray(self.ridge, design.dtype)
+        if sharded or n <= 512:
+            return sketch(design, None, sizes, ridge)
+        sizes = np.asarray(sizes)
+        active = np.minimum(sizes / _ACTIVE, 1).sum(1).mean()
+        count = 1 << int(np.clip(np.ceil(np.log2(active + 1)), 9, np.log2(8 * m)))
+        while len(sizes) * min(count, m) * m > _SKETCH_ELEMENTS:
+            count //= 2
+        if count >= n:
+            return sketch(design, None, sizes, ridge)
+        rows, sizes = priority_sample(sizes, count)
+        return sketch(design, rows, sizes.astype(design.dtype), ridge)
+
+    def fit(self, start: np.ndarray, tol: float, blocks: Sketch | None = None) -> tuple[Fit, Sketch]:
+        """The fit, and the sketch that preconditioned it: `blocks`, for as long as that serves."""
+        products = 0
+
+        def factorise(point: Point) -> Sketch:
+            nonlocal blocks
+            if blocks is None or products > 15:
+                blocks = self.factorise(point)
+            return blocks
+
+        def direction(inverted: Sketch, point: Point) -> np.ndarray:
+            nonlocal products
+            products = 0
+
+            def times(vector: np.ndarray) -> np.ndarray:
+                nonlocal products
+                products += 1
+                return self.times(point, vector)
+
+            return conjugate_gradients(times, lambda v: _host(_solve(inverted, v)), point.gradient, FORCING, PYTHON, 40)
+
+        eps = float(np.finfo(self.held.design.dtype).eps)
+        weights, status, steps = minimise(self.evaluate, factorise, direction, start, tol=tol, max_steps=100, eps=eps, control=PYTHON)
+        assert blocks is not None
+        return Fit(weights, np.asarray(np.nan), status, steps), blocks
+
+    def assess(self, weights: np.ndarray) -> tuple[Criteria, Sketch]:
+        """Approximate criteria at the optimum, and the sketch that they came from.
+
+        What the criteria add to −2ℓ is summed over a sample of the worst-fitted rows.
+        """
+        design, counts, sharded, unit = self.held
+        point = self.evaluate(weights)
+        blocks = self.factorise(point)
+        _, shares, hardness = _sizes(counts, self.factors, point.proba)
+        rows, worth = None, self.factors[:, None]
+        if not sharded and len(design) > _ASSESSED_ROWS:
+            hardness = np.sqrt(np.maximum(_host(hardness), 0) + 1e-30)[None]
+            chosen, sizes = priority_sample(hardness, _ASSESSED_ROWS)
+            rows, worth = chosen[0], worth * sizes / hardness[:, chosen[0]]
+        trace, freedom, optimism = map(float, _row_sums(design, counts, weights, blocks, rows, worth, np.asarray(unit)))
+        deviance = 2 * point.value - (self.pull(weights) * weights).sum()
+        evidence = 2 * point.value + (_host(shares) * _host(blocks.log_dets)).sum()
+        return Criteria(deviance + 2 * trace, evidence, deviance + optimism, np.asarray(freedom), deviance), blocks

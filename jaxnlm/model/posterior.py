@@ -1,0 +1,49 @@
+"""The Laplace posterior of the weights, in a form small enough to save."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from .curvature import Exact
+from .leverage import Spread
+from .linalg import dot
+
+
+class JointPosterior(NamedTuple):
+    """The covariance of all the weights, (nR)⁻¹."""
+
+    covariance: Float[Array, "q q"]
+
+    def spread(self, design: Float[Array, "n m"]) -> Spread:
+        return Exact(self.covariance, jnp.zeros(())).spread(design)
+
+
+class ClassPosterior(NamedTuple):
+    """Independent weights for each of the L classes, with covariance rootᵀroot.
+
+    Where a root would be too large, its rows are draws from the posterior, scaled.
+    """
+
+    roots: Float[Array, "L s m"]
+
+    def spread(self, design: Float[Array, "n m"]) -> Spread:
+        return jax.lax.map(lambda root: (dot(design, root.T.astype(design.dtype)) ** 2).sum(1), self.roots)
+
+
+def intervals(eta: Float[Array, "L n"], spread: Spread, z: ArrayLike) -> Float[Array, "2 L n"]:
+    """Bounds on each probability: z standard errors about its log odds against all other classes."""
+
+    def bounds(own: Array) -> Array:
+        others = jnp.where(own[:, None], -jnp.inf, eta)
+        slope = jnp.where(own[:, None], 1, -jax.nn.softmax(others, 0))
+        if spread.ndim == 2:
+            variance = (slope**2 * spread).sum(0)
+        else:
+            variance = (slope[:, None] * spread * slope[None]).sum((0, 1))
+        centre = eta[own.argmax()] - jax.nn.logsumexp(others, 0)
+        margin = z * jnp.sqrt(jnp.maximum(variance, 0))
+        return jax.nn.sigmoid(jnp.stack([centre - margin, centre + margin]))
+
+    return jax.lax.map(bounds, jnp.eye(len(eta), dtype=bool)).swapaxes(0, 1)

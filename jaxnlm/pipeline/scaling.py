@@ -1,0 +1,97 @@
+"""From the encoded matrix to the inputs that a basis sees."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from ..model.linalg import namespace
+from ..search.group import Group
+from .schema import Schema
+
+Style = Literal["warped", "raw", "positive"]
+
+# Values within about _KNEE robust deviations of the median are kept; beyond, they grow as a log,
+# up to _REACH. Skew and wild values then cannot take over the distances.
+_KNEE, _REACH, _WINSOR = 3.0, 5.0, 2.5
+_FLAG_HEIGHT = 1.5
+_HUGE = 1e100
+
+
+class Scaler(NamedTuple):
+    """Input j is `warp((value − median) / spread) * gain + offset`; then come the flags.
+
+    A missing value takes the median. A flag marks one category of a column, or that it is
+    missing. Constant columns have no input.
+
+    Attributes:
+        sources: The matrix column of each numeric input.
+        flag_sources: The matrix column of each flag.
+        flag_codes: The category that each flag marks; NaN for a missing value.
+        warped: Whether `warp` is asinh, clipped, or the identity.
+    """
+
+    sources: Int[np.ndarray, " k"]
+    medians: Float[np.ndarray, " k"]
+    spreads: Float[np.ndarray, " k"]
+    gains: Float[np.ndarray, " k"]
+    offsets: Float[np.ndarray, " k"]
+    flag_sources: Int[np.ndarray, " f"]
+    flag_codes: Float[np.ndarray, " f"]
+    flag_offsets: Float[np.ndarray, " f"]
+    flag_height: Float[np.ndarray, ""]
+    warped: Any
+
+    @property
+    def owners(self) -> Int[np.ndarray, " p"]:
+        """The matrix column behind each input."""
+        return np.concatenate([self.sources, self.flag_sources])
+
+    def transform(self, block: Float[np.ndarray, "n c"]) -> Float[np.ndarray, "n p"]:
+        """The inputs of a block of the matrix."""
+        values = block if len(self.sources) == block.shape[1] else block[:, self.sources]
+        values = (values.clip(-_HUGE, _HUGE) - self.medians) / self.spreads
+        values[np.isnan(values)] = 0
+        values = (_warp(values) if self.warped else values) * self.gains + self.offsets
+        if not len(self.flag_sources):
+            return values
+        return np.concatenate([values, self._flags(block) * self.flag_height + self.flag_offsets], axis=1)
+
+    def inverse(self, inputs: Float[np.ndarray, "n p"]) -> Float[np.ndarray, "n k"]:
+        """The numeric inputs, back in their columns' units."""
+        values = (inputs[:, : len(self.sources)] - self.offsets) / self.gains
+        return (np.sinh(values) if self.warped else values) * self.spreads + self.medians
+
+    def _flags(self, block: np.ndarray) -> np.ndarray:
+        cells = block[:, self.flag_sources]
+        return (cells == self.flag_codes) | (np.isnan(cells) & np.isnan(self.flag_codes))
+
+
+def _warp(values: np.ndarray) -> np.ndarray:
+    return namespace(values).arcsinh(values).clip(-_REACH, _REACH)
+
+
+def fit_scaler(sample: Float[np.ndarray, "n c"], schema: Schema, style: Style, group: Group) -> Scaler:
+    """The scaler for the distinct rows of a sample."""
+    ordered = np.sort(np.ascontiguousarray(sample.T))
+    low, medians, high = (group.quantiles(ordered, share) for share in (0, 0.5, 1))
+    rows, gaps = group.sum(len(sample)), group.sum(np.isnan(ordered).sum(1))
+    coded = np.array([bool(column.levels) for column in schema.columns])
+    # Values that differ only by rounding are constant.
+    varies = high / 2 - low / 2 > 4e-16 * np.maximum(abs(low), abs(high))
+    sources = np.flatnonzero(varies & ~coded)
+    flags = [(k, code) for k in np.flatnonzero(coded & varies) for code in range(len(schema.columns[k].levels))]
+    flags += [(k, np.nan) for k in np.flatnonzero((gaps > 0) & (gaps < rows))]
+    flag_sources, flag_codes = np.array(flags).reshape(-1, 2).T
+    medians, ones = medians[sources], np.ones(len(sources))
+    scaler = Scaler(sources, medians, ones, ones, medians, flag_sources.astype(int), flag_codes, np.zeros(len(flags)), np.asarray(1.0), np.False_)
+    if style != "warped":
+        return scaler
+    # Deviations of zero are left out, or a mostly constant column would have no spread.
+    deviations = np.abs(ordered[sources] - medians[:, None])
+    spreads = _KNEE * 1.4826 * group.quantiles(np.sort(np.where(deviations > 0, deviations, np.nan)), 0.5)
+    scaler = scaler._replace(spreads=spreads, offsets=0 * ones, flag_height=np.asarray(_FLAG_HEIGHT), warped=np.True_)
+    inputs = scaler.transform(sample).clip(-_WINSOR, _WINSOR)
+    means = group.sum(inputs.sum(0)) / rows
+    deviations = np.sqrt(group.sum(((inputs - means) ** 2).sum(0)) / rows)[: len(sources)]
+    return scaler._replace(gains=1 / deviations, offsets=-means[: len(sources)] / deviations, flag_offsets=-means[len(sources) :])

@@ -1,0 +1,178 @@
+"""The one door for users' tables: arrays, lists, dicts of columns, pandas and polars frames."""
+
+import datetime
+import numbers
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MAX_COLUMNS = 100_000
+
+
+class Table(NamedTuple):
+    """Columns in NumPy.
+
+    Attributes:
+        names: The columns' names, or None if they have only positions.
+        data: A numeric matrix, never copied, or a list of columns. A column holds floats,
+            datetime64 or objects, with NaN, NaT or None for a missing value.
+        categorical: The positions of columns that their frame declares categorical.
+        lines: Each row's line in the file that it came from, if any.
+    """
+
+    names: tuple[str, ...] | None
+    data: np.ndarray | list[np.ndarray]
+    categorical: frozenset[int] = frozenset()
+    lines: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        if isinstance(self.data, np.ndarray):
+            return len(self.data), self.data.shape[1]
+        return len(self.data[0]) if self.data else 0, len(self.data)
+
+    def column(self, position: int) -> np.ndarray:
+        return self.data[:, position] if isinstance(self.data, np.ndarray) else self.data[position]
+
+    def name(self, position: int) -> str:
+        return f"x{position}" if self.names is None else self.names[position]
+
+    def row(self, position: int) -> str:
+        """A row, as its user would look for it."""
+        return f"row {position}" if self.lines is None else f"line {self.lines[position]}"
+
+    def find(self, name: str) -> int:
+        """The position of a column, by its exact name or else ignoring case and spacing."""
+        names = self.names or ()
+        if name in names:
+            return names.index(name)
+        alike = [k for k, own in enumerate(names) if fold(own) == fold(name)]
+        if len(alike) == 1:
+            return alike[0]
+        raise ValueError(f"there is no column {name!r}{suggestion(name, names)}")
+
+    def without(self, positions: Iterable[int]) -> "Table":
+        kept = sorted(set(range(self.shape[1])) - set(positions))
+        categorical = frozenset(k for k, old in enumerate(kept) if old in self.categorical)
+        names = tuple(map(self.name, kept))
+        return Table(names, [self.column(k) for k in kept], categorical, self.lines)
+
+
+def fold(text: str) -> str:
+    """Text without regard to letter case or stray spaces."""
+    return " ".join(text.split()).casefold()
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    """The end of a message about a name that is not among `names`."""
+    known = {fold(own): own for own in names}
+    if nearest := get_close_matches(fold(name), known, 1):
+        return f"; did you mean {known[nearest[0]]!r}?"
+    return f"; the columns are {listed(known.values())}" if known else ""
+
+
+def listed(names: Iterable[Any], most: int = 8) -> str:
+    """The first few names, quoted."""
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT or pandas' NA, which is neither equal nor unequal to itself."""
+    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
+
+
+def as_table(data: Any) -> Table:
+    """Any supported input as a `Table`, or an error that says what is wrong with it."""
+    table = data if isinstance(data, Table) else _convert(data)
+    rows, columns = table.shape
+    for size, what in ((columns, "feature"), (rows, "sample")):
+        if not size:
+            raise ValueError(f"X has 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required.")
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"X has {columns:,} columns, over the limit of {MAX_COLUMNS:,}")
+    if table.names and len(set(table.names)) < columns:
+        repeated = [name for name, count in Counter(table.names).items() if count > 1]
+        raise ValueError(f"column names must differ, but these repeat: {listed(repeated)}")
+    return table
+
+
+def _convert(data: Any) -> Table:
+    if hasattr(data, "toarray"):
+        raise TypeError("sparse input is not supported: pass X.toarray()")
+    if isinstance(data, Mapping):
+        columns = [_typed(np.asarray(values, None if hasattr(values, "dtype") else object)) for values in data.values()]
+        if len({column.shape for column in columns}) > 1 or any(c.ndim != 1 for c in columns):
+            raise ValueError("every column must be a vector of the same length")
+        return Table(tuple(map(str, data)), columns)
+    if hasattr(data, "columns"):
+        return _from_frame(data)
+    array = np.asarray(data)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must have shape (rows, columns), not {array.shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
+        )
+    if array.dtype.kind in "fiub":
+        return Table(None, array)
+    # NumPy would turn the numbers in a mixed list into text.
+    array = array if hasattr(data, "dtype") else np.asarray(data, object)
+    return Table(None, [_typed(column) for column in array.T])
+
+
+def _from_frame(data: Any) -> Table:
+    import narwhals as nw
+
+    frame = nw.from_native(data, eager_only=True)
+    named = any(isinstance(name, str) for name in frame.columns)
+    names = tuple(map(str, frame.columns)) if named else None
+    if set(getattr(data, "dtypes", ())) == {np.dtype(float)}:
+        return Table(names, frame.to_numpy())
+    columns, categorical = [], set()
+    for position, series in enumerate(frame.iter_columns()):
+        if series.dtype.is_numeric():
+            columns.append(series.cast(nw.Float64).to_numpy().astype(float, copy=False))
+        else:
+            columns.append(_typed(np.fromiter(series.to_list(), object)))
+        if series.dtype in (nw.Categorical, nw.Enum):
+            categorical.add(position)
+    return Table(names, columns, frozenset(categorical))
+
+
+def _typed(values: np.ndarray) -> np.ndarray:
+    """A column as floats, as dates or as text."""
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if values.dtype.kind in "fiub":
+        return values.astype(float, copy=False)
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "D")
+    if values.dtype.kind == "M":
+        return values
+    cells = [None if is_missing(value) else value for value in values.tolist()]
+    kinds = set(map(type, cells)) - {type(None)}
+    if any(issubclass(kind, dict | list | set | complex) for kind in kinds):
+        raise TypeError("each cell argument must be a string, a date or a real number")
+    if all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
+        return np.array(cells, float)
+    if all(issubclass(kind, datetime.timedelta) for kind in kinds):
+        return np.array([cell if cell is None else cell.total_seconds() / 86400 for cell in cells], float)
+    if all(issubclass(kind, datetime.date) for kind in kinds):
+        return np.array([_utc(cell) for cell in cells], "datetime64[us]")
+    return np.array([cell if cell is None else as_text(cell) for cell in cells], object)
+
+
+def _utc(moment: Any) -> Any:
+    if getattr(moment, "tzinfo", None):
+        return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    return moment
+
+
+def as_text(value: Any) -> str:
+    """A cell as text, in which the number 3.0 and the number 3 read alike."""
+    return re.sub(r"\.0$", "", str(value)) if isinstance(value, float) else str(value)

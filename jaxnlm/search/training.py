@@ -1,0 +1,76 @@
+"""What a search is given, and what it returns."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from ..model.criteria import Criteria
+from ..model.posterior import ClassPosterior, JointPosterior
+from .group import Group
+
+Blocks = Callable[[int], Iterable[tuple[Float[np.ndarray, "b p"], Float[np.ndarray, "b L"]]]]
+
+
+class Training(NamedTuple):
+    """This process's part of a sample of the rows, in pseudo-random order, and the way to the rest.
+
+    Any leading part of the sample is itself a sample, with the classes as even as they can be.
+
+    Attributes:
+        x: The prepared inputs.
+        counts: As for `Problem`.
+        positions: Each row's place in the whole sample, ascending.
+        size: The length of the whole sample.
+        totals: Each class's count in all the data.
+        unit: The most of a count that ALO leaves out.
+        blocks: Gives all this process's rows, in blocks of a given length; None if the sample is all of them.
+        group: The processes.
+        notify: Is told of each step taken.
+    """
+
+    x: Float[np.ndarray, "n p"]
+    counts: Float[np.ndarray, "n L"]
+    positions: Int[np.ndarray, " n"]
+    size: int
+    totals: Float[np.ndarray, " L"]
+    unit: float
+    blocks: Blocks | None
+    group: Group
+    notify: Callable[[str], None]
+
+    def head(self, size: int) -> "Training":
+        """The first `size` rows of the sample, as data in their own right."""
+        own = int(np.searchsorted(self.positions, size))
+        counts = self.counts[:own]
+        return self._replace(
+            x=self.x[:own], counts=counts, positions=self.positions[:own], size=min(size, self.size),
+            totals=self.group.sum(counts.sum(0)), blocks=None,
+        )
+
+
+class Found(NamedTuple):
+    """A fitted model on prepared inputs.
+
+    Attributes:
+        basis: Has a method `design`, from the inputs to the design matrix.
+        weights: On that design.
+        posterior: Of those weights.
+        criteria: At the fit.
+        lam: λ.
+        status: A `Status` code.
+        route: How it was fitted.
+        settings: What was chosen, for the summary.
+        record: Every candidate tried.
+    """
+
+    basis: Any
+    weights: Float[np.ndarray, "L-1 m"]
+    posterior: JointPosterior | ClassPosterior
+    criteria: Criteria
+    lam: float
+    status: int
+    route: str
+    settings: dict[str, Any]
+    record: list[dict[str, Any]]
