@@ -4,8 +4,11 @@ import os
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import jax
 import numpy as np
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -81,3 +84,33 @@ class TunedSVC:
             search.fit(StandardScaler().fit_transform(x), y)
             final = SVC(**search.best_params_, probability=True, random_state=0)
             return make_pipeline(StandardScaler(), final).fit(x, y)
+
+
+class Measured(NamedTuple):
+    error: float
+    loss: float
+    warm: float
+    cold: float
+    models: list
+
+
+def measure(make, parts):
+    """Scores over the splits, the mean warm time, and the first fit's time with nothing compiled."""
+    compiles = hasattr(make(), "leave_one_out")
+    models, times, cold = [], [], None
+    if compiles:
+        jax.clear_caches()
+    for x, y, _, _ in parts:
+        model, seconds = timed(partial(make().fit, x, y))
+        cold = cold or seconds
+        times.append(timed(partial(make().fit, x, y))[1] if compiles else seconds)
+        models.append(model)
+    error, loss = np.mean([scores(model, *part[2:]) for model, part in zip(models, parts, strict=True)], 0)
+    return Measured(error, loss, np.mean(times), cold, models)
+
+
+def table(header, rows):
+    """Print a Markdown table."""
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

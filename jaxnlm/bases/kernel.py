@@ -1,7 +1,7 @@
 """The default classifier's basis: a radial function of scaled inputs, plus a linear term."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -55,14 +55,15 @@ class KernelBasis:
         """Φ: a column of ones, then one column for each centre."""
         return with_intercept(self.columns(x))
 
-    def whitened(self, x: Float[Array, "n p"]) -> tuple[Float[Array, "n m+1"], Float[Array, "m+1 m+1"]]:
-        """ΦTᵀ, in the dtype of `x`, on which the kernel penalty is a ridge; and T.
+    def whitened(self, x: Float[Array, "n p"], dtype: Any) -> tuple[Float[Array, "n m+1"], Float[Array, "m+1 m+1"]]:
+        """ΦTᵀ, rounded to `dtype`, on which the kernel penalty is a ridge; and T.
 
-        Weights w on it are wT on Φ.
+        Weights w on it are wT on Φ. The product itself needs float64: in float32 its rounding
+        errors are large enough for a fit to learn them as features.
         """
         gram = self.columns(self.centres)
         root = inverse_factor(masked_identity(gram + _JITTER * jnp.diag(gram.diagonal()), self.mask))
-        design = with_intercept(dot(self.columns(x).astype(x.dtype), root.T.astype(x.dtype)))
+        design = with_intercept(dot(self.columns(x), root.T).astype(dtype))
         return design, jnp.pad(root, (1, 0)).at[0, 0].set(1)
 
     def unexplained(self, x: Float[Array, "n p"], white: Float[Array, "n m+1"]) -> Float[Array, " n"]:

@@ -1,5 +1,7 @@
 """Product units, Π x_i^(w_ji) = exp(w_jᵀ log x)."""
 
+from typing import NamedTuple
+
 from jaxtyping import Array, Float
 
 from ..model.linalg import namespace, product
@@ -21,3 +23,36 @@ def product_design(
     """An intercept, the linear terms, then the product units of exp(`logs`)."""
     units = product_units(logs, exponents)
     return with_intercept(namespace(linear, units).concatenate([linear, units], axis=1))
+
+
+class ProductBasis(NamedTuple):
+    """Standardised linear terms and product units of inputs in their own units.
+
+    An input is first held within [low, high]. Its unit factor is ((x − shift) / scale)^w, with
+    that ratio at least `floor`, so that no input can give an infinite or undefined value.
+
+    Attributes:
+        exponents: w, with a row for each unit.
+        means: Subtracted from each column of the design but the intercept.
+        gains: Then multiply it; zero for a term that is not in the model.
+    """
+
+    low: Float[Array, " p"]
+    high: Float[Array, " p"]
+    shifts: Float[Array, " p"]
+    scales: Float[Array, " p"]
+    floors: Float[Array, " p"]
+    exponents: Float[Array, "m p"]
+    means: Float[Array, " p+m"]
+    gains: Float[Array, " p+m"]
+
+    def inputs(self, x: Float[Array, "n p"]) -> tuple[Float[Array, "n p"], Float[Array, "n p"]]:
+        """The inputs within their bounds, and the logs that the units take."""
+        xp = namespace(x, self.low)
+        x = xp.clip(x, self.low[None], self.high[None])
+        return x, xp.log(xp.maximum((x - self.shifts[None]) / self.scales[None], self.floors[None]))
+
+    def design(self, x: Float[Array, "n p"]) -> Float[Array, "n 1+p+m"]:
+        """Φ: a column of ones, the linear terms, then the units."""
+        terms = product_design(*self.inputs(x), self.exponents)[:, 1:]
+        return with_intercept((terms - self.means[None]) * self.gains[None])

@@ -18,6 +18,9 @@ from .problem import Problem, checked, to_white, whitened
 
 Criterion = Literal["gic", "gbic", "alo"]
 
+# Below this λ, GIC overfits: the scores of nearly separable classes vanish, and Q with them.
+GIC_LEAST_LAMBDA = 1e-4
+
 
 class Criteria(NamedTuple):
     """Every criterion of one fit, on the scale of −2ℓ: smaller is better."""
@@ -80,23 +83,23 @@ def row_sums(
     """
     proba, log_proba = normalise(log_odds(design, weights))
     norms = score_norms(spread, proba)
-    amounts = jnp.minimum(counts.T, unit)
+    cells, present = counts.T * worth, counts.T > 0
+    turns = present.cumsum(0)
+    last_turn = turns.max()
 
-    def losses(amount: Array) -> Array:
-        shifted = log_proba[None] - left_out_shifts(spread, proba, amount)
-        log_left_out = normalise(shifted.swapaxes(0, 1))[1]
-        return jnp.stack([log_left_out[k, k] for k in range(len(proba))])
+    def optimism(turn: ArrayLike) -> Array:
+        """That of the `turn`-th class present in each row."""
+        own = (present & (turns == turn)).astype(design.dtype)
+        amount = jnp.minimum(class_sum(own * counts.T)[0], unit)
+        left_out = normalise(log_proba - left_out_shifts(spread, proba, amount, own))[1]
+        return 2 * (own * cells * (log_proba - left_out)).sum()
 
-    def by_class() -> Array:
-        return jax.lax.map(lambda k: losses(amounts[k])[k], jnp.arange(len(proba)))
+    def of_turn(turn: Array) -> Array:
+        # Unless counts are grouped, a row has one class and only the first turn runs.
+        return jax.lax.cond(turn <= last_turn, optimism, lambda _: jnp.zeros((), design.dtype), turn)
 
-    # Only a row with fractional counts in several classes needs a step for each.
-    largest = amounts.max(0)
-    mixed = ((amounts > 0) & (amounts < largest[None])).any()
-    left_out = jax.lax.cond(mixed, by_class, lambda: losses(largest))
-    cells = counts.T * worth
     freedom = (class_sum(cells) * proba * norms).sum()
-    return (cells * norms).sum(), freedom, 2 * (cells * (log_proba - left_out)).sum()
+    return (cells * norms).sum(), freedom, jax.lax.map(of_turn, jnp.arange(len(proba)) + 1).sum()
 
 
 @jax.jit

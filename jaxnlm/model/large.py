@@ -7,6 +7,7 @@ sums over blocks of rows, and whose preconditioner is a `Sketch` of the rows hel
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -81,16 +82,19 @@ def _sizes(counts: Array, factors: Array, proba: Array) -> tuple[Array, Array, A
     totals = (counts * factors[None].astype(counts.dtype)).sum(1)[None]
     diagonal, stand_in = (totals * d for d in class_curvatures(proba))
     hardness = totals[0] - (counts.T * factors[:, None].astype(counts.dtype) * proba).sum(0)
-    return stand_in, diagonal.sum(1) / (stand_in.sum(1) + 1e-30), hardness
+    return stand_in[: 1 if len(proba) == 2 else None], diagonal.sum(1) / (stand_in.sum(1) + 1e-30), hardness
 
 
 @program()
 def _row_sums(
-    design: Array, counts: Array, weights: Array, blocks: Sketch, rows: Array | None, worth: Array, unit: Array
+    held: tuple[Array, Array], weights: Array, blocks: Sketch, rows: Array | None, excess: Array, worth: Array, unit: Array
 ) -> tuple[Array, Array, Array]:
-    design, counts = (design, counts) if rows is None else (design[rows], counts[rows])
+    design, counts = held if rows is None else (held[0][rows], held[1][rows])
     weights, worth, unit = (a.astype(design.dtype) for a in (weights, worth, unit))
-    return row_sums(design, counts, weights, blocks.spread(design), unit, worth)
+    spread = blocks.spread(design)
+    # A sketch counts a row too much or not at all. Its own variance must count it exactly once.
+    spread = spread / jnp.maximum(1 - excess * spread, 1e-3)
+    return row_sums(design, counts, weights, spread, unit, worth)
 
 
 def _host(array: Any) -> np.ndarray:
@@ -116,7 +120,7 @@ class LargeProblem:
             value, gradient = map(_host, _value_and_gradient(design, counts, weights))
         else:
             blocks, transform, total, _ = self.stream
-            raw, value, gradient = weights @ transform, np.zeros(()), np.zeros_like(weights)
+            raw, value, gradient = weights @ transform, np.zeros(()), np.zeros((len(weights), transform.shape[1]))
             for block in blocks():
                 part = _value_and_gradient(*block, raw)
                 value, gradient = value + _host(part[0]), gradient + _host(part[1])
@@ -132,23 +136,25 @@ class LargeProblem:
         parts = (_host(_times(design, counts, _proba(design, raw), along)) for design, counts in blocks())
         return total(sum(parts, np.zeros_like(along))) @ transform.T + self.pull(vector)
 
-    def factorise(self, point: Point) -> Sketch:
+    def factorise(self, point: Point) -> tuple[Sketch, Float[np.ndarray, "L n"] | None]:
+        """The sketch at a point, and by how much it overcounts each row, if it samples them."""
         design, counts, sharded, _ = self.held
-        (n, m), n_classes = design.shape, counts.shape[1]
+        n, m = design.shape
         sizes = _sizes(counts, self.factors, point.proba)[0]
-        sizes = sizes[:1] if n_classes == 2 else sizes
         ridge = np.asarray(self.ridge, design.dtype)
-        if sharded or n <= 512:
-            return sketch(design, None, sizes, ridge)
-        sizes = np.asarray(sizes)
-        active = np.minimum(sizes / _ACTIVE, 1).sum(1).mean()
-        count = 1 << int(np.clip(np.ceil(np.log2(active + 1)), 9, np.log2(8 * m)))
-        while len(sizes) * min(count, m) * m > _SKETCH_ELEMENTS:
-            count //= 2
+        count = n
+        if not sharded and n > 512:
+            sizes = np.asarray(sizes)
+            active = np.minimum(sizes / _ACTIVE, 1).sum(1).mean()
+            count = 1 << int(np.clip(np.ceil(np.log2(active + 1)), 9, np.log2(8 * m)))
+            while len(sizes) * min(count, m) * m > _SKETCH_ELEMENTS:
+                count //= 2
         if count >= n:
-            return sketch(design, None, sizes, ridge)
-        rows, sizes = priority_sample(sizes, count)
-        return sketch(design, rows, sizes.astype(design.dtype), ridge)
+            return sketch(design, None, sizes, ridge), None
+        rows, counted = priority_sample(sizes, count)
+        excess = -sizes
+        excess[np.arange(len(rows))[:, None], rows] += counted
+        return sketch(design, rows, counted.astype(design.dtype), ridge), excess
 
     def fit(self, start: np.ndarray, tol: float, blocks: Sketch | None = None) -> tuple[Fit, Sketch]:
         """The fit, and the sketch that preconditioned it: `blocks`, for as long as that serves."""
@@ -157,7 +163,7 @@ class LargeProblem:
         def factorise(point: Point) -> Sketch:
             nonlocal blocks
             if blocks is None or products > 15:
-                blocks = self.factorise(point)
+                blocks = self.factorise(point)[0]
             return blocks
 
         def direction(inverted: Sketch, point: Point) -> np.ndarray:
@@ -183,14 +189,15 @@ class LargeProblem:
         """
         design, counts, sharded, unit = self.held
         point = self.evaluate(weights)
-        blocks = self.factorise(point)
+        blocks, excess = self.factorise(point)
         _, shares, hardness = _sizes(counts, self.factors, point.proba)
         rows, worth = None, self.factors[:, None]
         if not sharded and len(design) > _ASSESSED_ROWS:
             hardness = np.sqrt(np.maximum(_host(hardness), 0) + 1e-30)[None]
             chosen, sizes = priority_sample(hardness, _ASSESSED_ROWS)
             rows, worth = chosen[0], worth * sizes / hardness[:, chosen[0]]
-        trace, freedom, optimism = map(float, _row_sums(design, counts, weights, blocks, rows, worth, np.asarray(unit)))
+        own = np.zeros((1, 1), design.dtype) if excess is None else excess if rows is None else excess[:, rows]
+        trace, freedom, optimism = map(float, _row_sums((design, counts), weights, blocks, rows, own, worth, np.asarray(unit)))
         deviance = 2 * point.value - (self.pull(weights) * weights).sum()
         evidence = 2 * point.value + (_host(shares) * _host(blocks.log_dets)).sum()
         return Criteria(deviance + 2 * trace, evidence, deviance + optimism, np.asarray(freedom), deviance), blocks

@@ -35,17 +35,17 @@ def score_norms(spread: Spread, proba: Float[Array, "L n"]) -> Float[Array, "L n
 
 
 def left_out_shifts(
-    spread: Spread, proba: Float[Array, "L n"], amount: Float[Array, " n"]
-) -> Float[Array, "L L n"]:
-    """At [k, j, i], the fall in log odds j when `amount` of a class-k observation leaves row i.
+    spread: Spread, proba: Float[Array, "L n"], amount: Float[Array, " n"], own: Float[Array, "L n"]
+) -> Float[Array, "L n"]:
+    """The fall in each row's log odds when `amount` of an observation leaves it.
 
-    This is one Newton step, a V (I − a A V)⁻¹ (e_k − π), up to a constant over j.
+    `own` is one-hot in that observation's class k. This is one Newton step,
+    a V (I − a A V)⁻¹ (e_k − π), up to a constant over the classes.
     """
     n_classes = len(proba)
     if spread.ndim == 2:
         remaining = jnp.maximum(1 - amount[None] * class_curvatures(proba)[1] * spread, _FLOOR)
-        residuals = jnp.eye(n_classes, dtype=proba.dtype)[..., None] - proba[None]
-        return residuals * (amount[None] * spread / remaining)[None]
+        return (own - proba) * amount[None] * spread / remaining
 
     # A = Σ π_k (e_k − π)(e_k − π)ᵀ, so the inverse is L Sherman–Morrison updates. They run
     # along the rows at once, where a batch of small solves would call LAPACK once a row.
@@ -55,7 +55,8 @@ def left_out_shifts(
 
     products = amount[None, None] * _score_products(spread, proba)
     if n_classes > FEW_CLASSES:
-        return jax.lax.fori_loop(0, n_classes, update, products)
-    for k in range(n_classes):
-        products = update(k, products)
-    return products
+        products = jax.lax.fori_loop(0, n_classes, update, products)
+    else:
+        for k in range(n_classes):
+            products = update(k, products)
+    return class_sum(products * own[:, None])[0]

@@ -122,6 +122,7 @@ def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any
     return (inverse, log_det), (-dot(dot(inverse, change), inverse), (inverse * change).sum())
 
 
+@jax.custom_jvp
 def weighted_grams(design: Float[Array, "n m"], scales: Float[Array, "b n"]) -> Float[Array, "b m m"]:
     """Φᵀ diag(s) Φ for each row s of `scales`."""
     n, m = design.shape
@@ -130,6 +131,15 @@ def weighted_grams(design: Float[Array, "n m"], scales: Float[Array, "b n"]) -> 
         return dot((part[:, None, :] * design.T[None]).reshape(-1, n), design).reshape(-1, m, m)
 
     return _bounded(grams, scales, design.size)
+
+
+@weighted_grams.defjvp
+def _weighted_grams_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    # By symmetry one product serves, where the product rule would take two.
+    (design, scales), (d_design, d_scales) = primals, tangents
+    moved = 2 * scales.T[:, :, None] * d_design[:, None] + d_scales.T[:, :, None] * design[:, None]
+    half = jnp.einsum("na,nkb->kab", design, moved, precision="highest")
+    return weighted_grams(design, scales), (half + half.swapaxes(1, 2)) / 2
 
 
 def quadratic_forms(design: Float[Array, "n m"], matrices: Float[Array, "b m m"]) -> Float[Array, "b n"]:
@@ -146,4 +156,4 @@ def _bounded(function: Callable[[Array], Array], batch: Array, elements: int) ->
     """One product for the whole batch if its temporary is small, else an item at a time."""
     if len(batch) == 1 or len(batch) * elements <= _BATCH_ELEMENTS:
         return function(batch)
-    return jax.lax.map(jax.checkpoint(lambda item: function(item[None])[0]), batch)
+    return jax.lax.map(lambda item: function(item[None])[0], batch)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from .curvature import Exact
@@ -19,6 +20,12 @@ class JointPosterior(NamedTuple):
     def spread(self, design: Float[Array, "n m"]) -> Spread:
         return Exact(self.covariance, jnp.zeros(())).spread(design)
 
+    def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t L-1 L-1"]:
+        """The covariance over the classes of each of a few combinations of the weights."""
+        m = rows.shape[1]
+        blocks = np.reshape(self.covariance, (len(self.covariance) // m, m, -1, m))
+        return np.einsum("ta,kalb,tb->tkl", rows, blocks, rows, optimize=True)
+
 
 class ClassPosterior(NamedTuple):
     """Independent weights for each of the L classes, with covariance rootᵀroot.
@@ -30,6 +37,11 @@ class ClassPosterior(NamedTuple):
 
     def spread(self, design: Float[Array, "n m"]) -> Spread:
         return jax.lax.map(lambda root: (dot(design, root.T.astype(design.dtype)) ** 2).sum(1), self.roots)
+
+    def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t L-1 L-1"]:
+        """As for `JointPosterior`."""
+        variances = ((np.asarray(self.roots, float) @ rows.T) ** 2).sum(1).T
+        return variances[:, :-1, None] * np.eye(len(self.roots) - 1) + variances[:, -1:, None]
 
 
 def intervals(eta: Float[Array, "L n"], spread: Spread, z: ArrayLike) -> Float[Array, "2 L n"]:

@@ -94,16 +94,16 @@ def sketch(
         chosen, size = given
         scaled = (design if chosen is None else design[chosen]) * jnp.sqrt(size)[:, None]
         low_rank = chosen is not None and len(scaled) < scaled.shape[1]
-        gram = dot(scaled, scaled.T) if low_rank else _gram(scaled)
-        # A ridge below the Gram matrix's rounding error would let the factorisation fail.
-        own = jnp.maximum(ridge, 4 * jnp.finfo(gram.dtype).eps * gram.trace())
-        root = inverse_factor(gram + own * jnp.eye(len(gram), dtype=gram.dtype))
-        log_det = -2 * jnp.log(root.diagonal() * jnp.sqrt(own)).sum()
-        return Sketch(dot(root, scaled) if low_rank else root, own, log_det)
+        # In float32 the Gram matrix's rounding errors would exceed a small ridge. The barrier
+        # keeps the transpose out of the product, where XLA is slow with it.
+        wide = scaled.astype(float)
+        left = wide if low_rank else jax.lax.optimization_barrier(wide.T)
+        gram = dot(left, wide.T if low_rank else wide)
+        root = inverse_factor(gram + ridge * jnp.eye(len(gram)))
+        log_det = -2 * jnp.log(root.diagonal() * jnp.sqrt(ridge)).sum()
+        # Rounding must not take I − UᵀU below zero.
+        shrink = 1 - 2 * jnp.finfo(design.dtype).eps
+        root = dot(root, wide) * shrink if low_rank else root
+        return Sketch(root.astype(design.dtype), ridge, log_det)
 
     return jax.lax.map(block, (rows, sizes))
-
-
-def _gram(rows: Array) -> Array:
-    columns = jax.lax.optimization_barrier(rows.T)  # XLA's product is slow on a transposed left side
-    return dot(columns, rows)

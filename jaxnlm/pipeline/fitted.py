@@ -4,29 +4,28 @@ import dataclasses
 from collections.abc import Callable
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from ..bases.product import ProductBasis
 from ..model.compiled import program
 from ..model.likelihood import log_odds, normalise
 from ..model.posterior import ClassPosterior, JointPosterior, intervals
 from ..search.group import padded
 from . import runtime
+from .diagnostics import LeaveOneOut, leave_one_out
+from .formula import formula
+from .summary import Summary
 from .sample import chunks, refuse_infinite
 from .scaling import Scaler
 from .schema import Schema
 from .table import Table, as_table
 
-if TYPE_CHECKING:
-    from .diagnostics import LeaveOneOut
-    from .summary import Summary
-
-# Below this many basis values NumPy is done before a compiled program would be dispatched, or,
-# the first time, compiled.
-_NUMPY_CELLS, _FIRST_NUMPY_CELLS = 2**14, 2**19
+# Fewer rows are predicted in NumPy, in less time than compiling would take.
+_COMPILED_ROWS = 1000
 _BLOCK_CELLS = 2**18
 
 
@@ -66,7 +65,7 @@ class Model:
     scaler: Scaler
     basis: Any
     weights: Float[np.ndarray, "L-1 m"]
-    posterior: JointPosterior | ClassPosterior
+    posterior: JointPosterior | ClassPosterior | None
     facts: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -89,26 +88,24 @@ class Model:
         table = as_table(X)
         return self.interval_of(self.schema.encode(table), level, table)
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The settings, criteria, error estimate and columns, for a terminal or a notebook."""
-        from .summary import Summary
+        return Summary(self.facts, self.formula() if isinstance(self.basis, ProductBasis) else None)
 
-        return Summary(self.facts)
+    def formula(self) -> str:
+        """A product-unit model's log odds, as Python in the columns' own names and units."""
+        return formula(self)
 
-    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> "LeaveOneOut":
+    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> LeaveOneOut:
         """Each training row's probabilities had it been left out, and its influence.
 
         The model keeps no rows, so pass the data that it was fitted to. Nothing is refitted.
         """
-        from .diagnostics import leave_one_out
-
         return leave_one_out(self, X, y, sample_weight)
 
     def proba_of(self, matrix: np.ndarray, table: Table | None = None) -> Float[np.ndarray, "n L"]:
         """`predict_proba` of an encoded matrix."""
-        cells, self.__dict__["_spent"] = len(matrix) * self.weights.shape[1], self.__dict__.get("_spent", 0)
-        self.__dict__["_spent"] += cells * (cells > _NUMPY_CELLS)
-        if cells <= _NUMPY_CELLS or self.__dict__["_spent"] <= _FIRST_NUMPY_CELLS or not runtime.can_compile():
+        if len(matrix) < _COMPILED_ROWS or not runtime.can_compile():
             return self.by_blocks(lambda x, _: _proba(*self.parameters, x), matrix, table, compiled=False)
         return self.by_blocks(lambda x, _: _compiled_proba(*self._on_device, x), matrix, table)
 
@@ -117,8 +114,15 @@ class Model:
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
         z = NormalDist().inv_cdf((1 + level) / 2)
-        both = self.by_blocks(lambda x, _: _intervals(*self._on_device, self.posterior, z, x), matrix, table)
+        both = self.by_blocks(lambda x, _: _intervals(*self._on_device, self.laplace, z, x), matrix, table)
         return both[:, 0], both[:, 1]
+
+    @property
+    def laplace(self) -> JointPosterior | ClassPosterior:
+        """The posterior, which an evolved network lacks."""
+        if self.posterior is None:
+            raise ValueError("an evolved network has no posterior: use search='evolution'")
+        return self.posterior
 
     @cached_property
     def parameters(self) -> tuple[Any, np.ndarray, np.ndarray]:

@@ -5,11 +5,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from ..model.linalg import namespace
 from ..search.group import Group
 from .schema import Schema
 
-Style = Literal["warped", "raw", "positive"]
+Style = Literal["warped", "raw"]
 
 # Values within about _KNEE robust deviations of the median are kept; beyond, they grow as a log,
 # up to _REACH. Skew and wild values then cannot take over the distances.
@@ -68,7 +67,7 @@ class Scaler(NamedTuple):
 
 
 def _warp(values: np.ndarray) -> np.ndarray:
-    return namespace(values).arcsinh(values).clip(-_REACH, _REACH)
+    return np.arcsinh(values).clip(-_REACH, _REACH)
 
 
 def fit_scaler(sample: Float[np.ndarray, "n c"], schema: Schema, style: Style, group: Group) -> Scaler:

@@ -46,7 +46,7 @@ class Schema(NamedTuple):
         elif table.shape[1] == self.width:
             positions = [column.position for column in self.columns]
         else:
-            raise ValueError(f"X has {table.shape[1]} features, but the model is expecting {self.width} features as input")
+            raise ValueError(f"X has {table.shape[1]} features, but Model is expecting {self.width} features as input")
         if isinstance(table.data, np.ndarray) and not any(c.levels for c in self.columns):
             whole = positions == list(range(table.shape[1]))
             return table.data if whole else table.data[:, positions]

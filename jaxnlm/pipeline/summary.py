@@ -1,1 +1,88 @@
-def describe(model, name, found, *a): return {"model":name,"search":found.record,"settings":found.settings}
+"""A model's facts, laid out for a terminal or a notebook."""
+
+import html
+from typing import Any, NamedTuple
+
+_MOST_COLUMNS = 60
+_WEIGHTS = {
+    "none": "none",
+    "frequency": "whole numbers, read as repeated rows",
+    "importance": "not whole numbers, read as importance weights",
+}
+_ROUTES = {
+    "exact": "exact: dense curvature and exact criteria",
+    "matrix-free": "matrix-free: criteria and posterior are approximate",
+    "streamed": "streamed: searched on a sample, fitted to every row; criteria and posterior are approximate",
+    "evolved": "the evolved network's own weights, without a final fit",
+}
+_SETTINGS = {
+    "m": "centres", "centres": "placed by", "units": "product units", "search": "search", "generations": "generations",
+    "fitness": "fitness", "width": "width", "nu": "ν", "lam": "λ", "linear_share": "linear share of the prior",
+    "criterion": "chosen by", "centres_on_rows": "centres equal to a training row",
+}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    # Control characters in a label or a name must not act on the terminal.
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+class Summary(NamedTuple):
+    """Print it, display it in a notebook, or read `facts`, which is plain data."""
+
+    facts: dict[str, Any]
+    formula: str | None = None
+
+    def sections(self, most_columns: int | None = None) -> dict[str, list[tuple[Any, ...]]]:
+        """Titled tables."""
+        facts, settings = self.facts, self.facts["settings"]
+        columns = sorted(facts["columns"], key=lambda column: -column["importance"])
+        rows = [(c["name"], f"{c['importance']:.1%}", c["treatment"]) for c in columns[:most_columns]]
+        if len(rows) < len(columns):
+            rows.append((f"and {len(columns) - len(rows)} more", "", "listed in the summary's facts"))
+        names = {"gic": "GIC", "gbic": "GBIC", "alo": "ALO", "deviance": "deviance", "edf": "degrees of freedom"}
+        floor = [("note", "λ is at its floor")] if settings.get("at_floor") else []
+        return {
+            f"{facts['model']} classifier": [
+                ("observations", float(sum(facts["totals"]))),
+                ("sample weights", _WEIGHTS[facts["weights"]]),
+                *([("class weights", "added to the intercepts after the fit")] * facts["class_weighted"]),
+                ("route", _ROUTES[facts["route"]]),
+                ("fit", facts["status"]),
+                ("leave-one-out error", self._error()),
+            ],
+            "Classes": list(zip(facts["classes"], facts["totals"], strict=True)),
+            "Settings": [(label, settings[key]) for key, label in _SETTINGS.items() if key in settings] + floor,
+            "Criteria": [(label, facts["criteria"][key]) for key, label in names.items() if facts["criteria"][key] is not None],
+            "Columns, by importance": rows,
+        }
+
+    def _error(self) -> str:
+        if self.facts["left_out_error"] is None:
+            return "no estimate: too many rows have a high leverage, so use held-out rows"
+        low, high = (f"{bound:.1%}" for bound in self.facts["left_out_error"])
+        span = low if low == high else f"{low} to {high}"
+        return f"{span} (somewhat optimistic: the settings were chosen on these rows)"
+
+    def __repr__(self) -> str:
+        lines = []
+        for title, rows in self.sections(_MOST_COLUMNS).items():
+            cells = [[_shown(cell) for cell in row] for row in rows]
+            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+            body = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+            lines += [title, *body, ""] if body else []
+        return "\n".join(lines + (["Formula", self.formula] if self.formula else [])).rstrip()
+
+    def _repr_html_(self) -> str:
+        parts = []
+        for title, rows in self.sections(10 * _MOST_COLUMNS).items():
+            body = "".join(
+                "<tr>" + "".join(f'<td style="text-align:left">{html.escape(_shown(cell))}</td>' for cell in row) + "</tr>"
+                for row in rows
+            )
+            parts += [f"<section><h3>{html.escape(title)}</h3><table>{body}</table></section>"] if rows else []
+        if self.formula:
+            parts.append(f"<section><h3>Formula</h3><pre>{html.escape(self.formula)}</pre></section>")
+        return "".join(parts)

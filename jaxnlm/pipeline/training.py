@@ -8,19 +8,17 @@ import numpy as np
 
 from ..model.scoring import Status
 from ..search.group import Cluster, Group, padded
-from ..search.training import Found, Training
+from ..search.training import Found, Training, on_grid
 from . import runtime
 from .fitted import Model
 from .sample import chunks, column_ranges, select
-from .scaling import Scaler, Style, fit_scaler
+from .scaling import Style, fit_scaler
 from .schema import infer_schema
-from .summary import describe
+from .facts import describe
 from .table import as_table, listed
 from .targets import class_offsets, read_targets
 
 MAX_ROWS = 2**31 - 1
-# Warped inputs are fitted on this grid, so that a change of units changes no bit of the search.
-_GRID = 2.0**16
 
 
 class Method(NamedTuple):
@@ -28,18 +26,19 @@ class Method(NamedTuple):
 
     name: str
     style: Style
-    search: Callable[[Training, Scaler], Found]
+    search: Callable[[Training], Found]
+    distributed: bool = False
 
 
 def train(
-    method: Method, x: Any, y: Any, sample_weight: Any, class_weight: Any, *, distributed: bool, verbose: bool
+    method: Method, x: Any, y: Any, sample_weight: Any, class_weight: Any, *, verbose: bool
 ) -> Model:
     """Fit a model to a table and its labels."""
     table = as_table(x)
     if table.shape[0] > MAX_ROWS:
         raise ValueError(f"X has {table.shape[0]:,} rows, over the limit of {MAX_ROWS:,} a process")
     with runtime.fitting(), _progress(verbose) as notify:
-        group = Cluster() if distributed else Group()
+        group = Cluster() if method.distributed else Group()
         targets = read_targets(y, sample_weight, table, group)
         offsets = class_offsets(class_weight, targets)
         schema, matrix, dropped = infer_schema(table, targets.weights, group)
@@ -62,14 +61,14 @@ def train(
                 yield padded(inputs, rows), padded(counts, rows)
 
         inputs, counts = prepared(sample, targets.codes[chosen.rows], chosen.weights)
-        inputs = np.round(inputs * _GRID) / _GRID if method.style == "warped" else inputs
+        inputs = on_grid(inputs) if method.style == "warped" else inputs
         unit = np.inf if targets.reading == "importance" else 1.0
         data = Training(inputs, counts, chosen.positions, chosen.size, targets.totals[chosen.order], unit, None if chosen.complete else blocks, group, notify)
-        found = method.search(data, scaler)
+        found = method.search(data)
         if found.status != Status.CONVERGED or not np.isfinite(found.weights).all():
             raise RuntimeError(f"no candidate model could be fitted: {Status(found.status).message}")
         model = Model(targets.classes, places, offsets, schema, scaler, found.basis, found.weights, found.posterior, {})
-        model.facts.update(describe(model, method.name, found, data, targets, dropped, sample))
+        model.facts.update(describe(model, method.name, found, data, targets, dropped))
         return model
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..bases.kernel import KernelBasis, Radial
-from ..model.criteria import Criterion
+from ..model.criteria import GIC_LEAST_LAMBDA, Criterion
 from ..model.scoring import Status
 from .centres import Centres, Placement, place
 from .group import bucket
@@ -18,25 +18,24 @@ from .trials import Trial, Trials
 MAX_CENTRES = 16_384
 _MOST_CHOSEN = 4096
 _SMALL_ROWS, _GRADIENT_ROWS = 1024, 2048
-_EXACT_WEIGHTS, _EXACT_WORK = 520, 4e8
-_GIC_LAMBDA = 1e-4
 # More centres are tried while they could add this many degrees of freedom, and while the last
 # doubling cut the criterion by this share.
-_ROOM, _GAIN = 3.0, 0.015
+_ROOM, _GAIN = 3.0, 0.04
 _AMPLITUDE_STEP, _WIDTH_STEP = 0.6, 0.4
 
 
 class Options(NamedTuple):
     """The choices of `NLMClassifier` that the search reads."""
 
-    n_basis: int | None
-    centres: Placement
-    criterion: Criterion
-    radial: Radial
-    learn_scales: bool
-    linear: bool
-    min_cluster_size: int
-    precision: str
+    n_basis: int | None = None
+    centres: Placement = "kmeans"
+    criterion: Criterion = "alo"
+    radial: Radial = "matern"
+    learn_scales: bool = True
+    linear: bool = True
+    min_cluster_size: int = 1
+    precision: str = "mixed"
+    distributed: bool = False
 
 
 class _Candidate(NamedTuple):
@@ -51,7 +50,7 @@ def centre_counts(rows: int, n_basis: int | None) -> list[int]:
     if n_basis is not None:
         return [min(n_basis, bucket(rows))]
     sizes = [64 if rows <= _SMALL_ROWS else 256]
-    while sizes[-1] < rows and 2 * sizes[-1] <= min(_MOST_CHOSEN, max(256, rows // 3)):
+    while sizes[-1] < rows and 2 * sizes[-1] <= min(_MOST_CHOSEN, max(256, rows // 4)):
         sizes.append(min(2 * sizes[-1], bucket(rows)))
     return sizes
 
@@ -60,7 +59,7 @@ def search(data: Training, options: Options, affordable: Callable[[int], bool]) 
     """Choose and fit the default model. `affordable` says whether m centres fit in memory."""
     inputs = data.x.shape[1]
     # Padding the inputs lets tables with a few more or fewer columns share compiled programs.
-    padding = ((0, 0), (0, -inputs % 8))
+    padding = ((0, 0), (0, -inputs % 8 if inputs else 8))
     blocks = data.blocks and (lambda rows, source=data.blocks: ((np.pad(x, padding), c) for x, c in source(rows)))
     data = data._replace(x=np.pad(data.x, padding), blocks=blocks)
     state = _Search(data, options, inputs)
@@ -74,6 +73,8 @@ def search(data: Training, options: Options, affordable: Callable[[int], bool]) 
         if not state.has_room(best):
             break
         last, best = best, state.grow(best, m)
+        if best.value > (1 + _GAIN) * last.value:  # the new centres call for another λ
+            best = state.along(best, "amplitude")
         if best.value > (1 - _GAIN) * last.value:
             break
     return state.found(best)
@@ -84,11 +85,10 @@ class _Search:
         self.data, self.options, self.inputs = data, options, inputs
         self.sizes = centre_counts(data.size, options.n_basis)
         weights = (len(data.totals) - 1) * self.sizes[-1]
-        exact = weights <= _EXACT_WEIGHTS and data.size * weights**2 <= _EXACT_WORK
         total = data.group.sum(data.counts.sum())
-        mixed = options.precision == "mixed" and not exact and data.size > _SMALL_ROWS and total < 1e7
-        self.trials = Trials(data, exact, np.float32 if mixed else np.float64)
-        floor = max(least_ridge(total), _GIC_LAMBDA * total * (options.criterion == "gic"))
+        mixed = options.precision == "mixed" and data.size > _SMALL_ROWS and total < 1e7
+        self.trials = Trials(data, weights, np.float32 if mixed else np.float64)
+        floor = max(least_ridge(total, self.trials.counts.dtype), GIC_LEAST_LAMBDA * total * (options.criterion == "gic"))
         self.top = float(-np.log(floor) / 2)
         self.record: list[dict[str, Any]] = []
 
@@ -103,7 +103,7 @@ class _Search:
         head, small = self.data.head(max(_GRADIENT_ROWS, 4 * len(self.data.totals))), self.data.size <= _SMALL_ROWS
         m = min(64 if small else 128, self.sizes[0])
         centres, basis = self.basis(head, m, Smoothing(0, 0, 0, np.zeros(self.inputs)))
-        smoothing, weights = learn_smoothing(head, basis, self.inputs, self.options.learn_scales, 12 if small else 20, self.record)
+        smoothing, weights = learn_smoothing(head, basis, self.trials.counts.dtype, self.inputs, self.options.learn_scales, 12 if small else 20, self.record)
         smoothing = self.moved(smoothing, "amplitude", 0)
         basis = smoothing.apply(basis)
         if m == self.sizes[0] and head.size == self.data.size:
@@ -125,7 +125,7 @@ class _Search:
     def judge(self, smoothing: Smoothing, centres: Centres, trial: Trial) -> _Candidate:
         criteria = {name: float(value) for name, value in trial.criteria._asdict().items()}
         m, name = int(centres.mask.sum()), self.options.criterion
-        self.record.append({"stage": "refine", "m": m, **smoothing.entry(), **criteria})
+        self.record.append({"stage": "refine", "m": m, **smoothing.entry(self.data.totals.sum()), **criteria})
         self.data.notify(f"{m} centres: {name.upper()} {criteria[name]:.1f}")
         value = criteria[name] + smoothing.prior()[0] - smoothing._replace(amplitude=1, width=0, linear=0).prior()[0]
         usable = trial.status == Status.CONVERGED and np.isfinite(value)
@@ -185,5 +185,4 @@ class _Search:
             "at_floor": bool(smoothing.amplitude >= self.top),
             "centres_on_rows": int(best.centres.on_rows.sum()),
         }
-        lam = trial.ridge / self.data.totals.sum()
-        return Found(basis, trial.raw_weights(), trial.posterior(), trial.criteria, lam, trial.status, self.trials.route, settings, self.record)
+        return self.trials.found(trial._replace(basis=basis), settings, self.record)

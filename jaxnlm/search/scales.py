@@ -15,7 +15,7 @@ from ..model.criteria import assess
 from ..model.curvature import Route
 from ..model.fitting import solve_white
 from ..model.penalty import ridge_penalty
-from ..model.problem import Problem
+from ..model.problem import Problem, checked
 from .training import Training
 
 # Normal priors on the logs of the amplitude, the width and the linear amplitude. They keep
@@ -67,14 +67,14 @@ class Smoothing(NamedTuple):
         slopes = 2 * (_SCALE_FREEDOM + 1) * t / (_SCALE_FREEDOM + t * t) / _SCALE_DEVIATION
         return float(value), np.concatenate([2 * z / _DEVIATIONS, slopes])
 
-    def entry(self) -> dict[str, float]:
-        """For the record of a search."""
-        return {name: float(np.exp(value)) for name, value in zip(self._fields[:3], self[:3], strict=True)}
+    def entry(self, total: float) -> dict[str, float]:
+        """For the record of a search, on counts that sum to `total`."""
+        return {"lam": float(self.ridge / total), "width": float(np.exp(self.width)), "linear": float(np.exp(self.linear))}
 
 
-def least_ridge(total: float) -> float:
-    """The floor on nλ: beyond it the curvature would lose its digits."""
-    return max(1e-6, 1e-10 * total)
+def least_ridge(total: float, dtype: Any) -> float:
+    """The floor on nλ, for counts that sum to `total`: below it the curvature loses its digits."""
+    return max(1e-6 if dtype == np.float64 else 1.6e-5, 1e-10 * total)
 
 
 @program("route")
@@ -83,8 +83,9 @@ def _gbic_and_slopes(
 ) -> tuple[Any, Any]:
     def gbic(logs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         moved = dataclasses.replace(basis, scales=basis.scales * jnp.exp(logs[0]), linear=basis.linear * jnp.exp(logs[1]))
-        problem = Problem(moved.whitened(x)[0], counts, ridge_penalty(len(basis.centres)))
-        fit = solve_white(problem, ridge * jnp.exp(logs[2]) / counts.sum(), start, 1e-4, 30, route)
+        problem = checked(Problem(moved.whitened(x, counts.dtype)[0], counts, ridge_penalty(len(basis.centres))))
+        strength = (ridge * jnp.exp(logs[2])).astype(counts.dtype)
+        fit = solve_white(problem, strength / counts.sum(), start.astype(counts.dtype), 1e-4, 30, route)
         return assess(problem, fit, route)[0].gbic, fit.weights
 
     return jax.value_and_grad(gbic, has_aux=True)((jnp.zeros_like(basis.scales), 0.0, 0.0))
@@ -95,15 +96,15 @@ class _Spent(Exception):
 
 
 def learn_smoothing(
-    data: Training, basis: KernelBasis, inputs: int, learn_scales: bool, evaluations: int, record: list[dict[str, Any]]
+    data: Training, basis: KernelBasis, dtype: Any, inputs: int, learn_scales: bool, evaluations: int, record: list[dict[str, Any]]
 ) -> tuple[Smoothing, Float[np.ndarray, "L-1 m"]]:
     """Minimise GBIC plus the priors by L-BFGS. Returns the best parameters and whitened weights."""
     from scipy.optimize import minimize
 
-    x, counts = data.group.rows(data.x, data.counts)
+    x, counts = data.group.rows(data.x, data.counts.astype(dtype))
     n_classes = len(data.totals)
     route: Route = "exact" if n_classes <= 3 else "matrix-free"
-    top = -np.log(least_ridge(data.totals.sum())) / 2
+    top = -np.log(least_ridge(data.totals.sum(), dtype)) / 2
     origin = np.concatenate([np.minimum(_MEANS, top), np.zeros(inputs)])
     units = np.concatenate([_UNITS[:3], np.full(inputs, _UNITS[3] * learn_scales)])
     weights = np.zeros((n_classes - 1, len(basis.centres) + 1))
@@ -121,7 +122,7 @@ def learn_smoothing(
         tried = Smoothing(*logs[:3], logs[3:])
         # Whitened weights scale with the amplitude only in part, so they are reused as they are.
         (value, weights), slopes = jax.device_get(_gbic_and_slopes(tried.apply(basis), tried.ridge, x, counts, best[2], route))
-        record.append({"stage": "gradient", "m": int(basis.mask.sum()), **tried.entry(), "gbic": float(value)})
+        record.append({"stage": "gradient", "m": int(basis.mask.sum()), **tried.entry(data.totals.sum()), "gbic": float(value)})
         data.notify(f"learning scales: GBIC {value:.1f}")
         by_scale, by_linear, by_ridge = slopes[0][:inputs], slopes[1], slopes[2]
         shared = by_scale.sum()

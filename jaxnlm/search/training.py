@@ -13,6 +13,12 @@ from .group import Group
 Blocks = Callable[[int], Iterable[tuple[Float[np.ndarray, "b p"], Float[np.ndarray, "b L"]]]]
 
 
+
+def on_grid(inputs: np.ndarray) -> np.ndarray:
+    """Standardised inputs rounded to 2⁻¹⁶, so that a change of units changes no bit of a search."""
+    return np.round(inputs * 2.0**16) / 2.0**16
+
+
 class Training(NamedTuple):
     """This process's part of a sample of the rows, in pseudo-random order, and the way to the rest.
 
@@ -67,7 +73,7 @@ class Found(NamedTuple):
 
     basis: Any
     weights: Float[np.ndarray, "L-1 m"]
-    posterior: JointPosterior | ClassPosterior
+    posterior: JointPosterior | ClassPosterior | None
     criteria: Criteria
     lam: float
     status: int

@@ -19,11 +19,12 @@ from ..model.penalty import ridge_penalty
 from ..model.posterior import ClassPosterior, JointPosterior
 from ..model.problem import Problem
 from ..model.sketch import Sketch
-from .training import Training
+from .training import Found, Training
 
 _BLOCK_CELLS = 2**20
+_EXACT_WEIGHTS, _EXACT_WORK = 520, 4e8
 # Newton decrements, relative to the objective, at which a candidate and a final fit stop.
-ROUGH, FINE = 1e-4, 1e-7
+ROUGH, FINE = 1e-4, 1e-6
 
 
 class White(NamedTuple):
@@ -54,11 +55,11 @@ class Trial(NamedTuple):
             return ClassPosterior(np.asarray(_posterior_roots(self.curvature, transform)))
         size, m = self.weights.shape
         blocks = np.asarray(self.curvature.inverse).reshape(size, m, size, m).swapaxes(1, 2)
-        return JointPosterior((transform.T @ blocks @ transform).swapaxes(1, 2).reshape(size * m, -1))
+        return JointPosterior((transform.T @ blocks @ transform).swapaxes(1, 2).reshape(size * transform.shape[1], -1))
 
 
 _posterior_roots = program()(Sketch.posterior_roots)
-_whitened = program()(KernelBasis.whitened)
+_whitened = program("dtype")(KernelBasis.whitened)
 
 
 @program()
@@ -82,16 +83,14 @@ def _unexplained(basis: KernelBasis, x: Array, design: Array, counts: Array, wei
 class Trials:
     """The sample on the device, and fits to it."""
 
-    def __init__(self, data: Training, exact: bool, dtype: Any) -> None:
-        self.data, self.exact = data, exact
-        self.x, self.counts = data.group.rows(data.x.astype(dtype), data.counts.astype(dtype))
-
-    @property
-    def route(self) -> str:
-        return "streamed" if self.data.blocks else "exact" if self.exact else "matrix-free"
+    def __init__(self, data: Training, weights: int, dtype: Any) -> None:
+        """`weights` is the most that a fit will have; `dtype` serves only the matrix-free route."""
+        self.data = data
+        self.exact = weights <= _EXACT_WEIGHTS and data.size * weights**2 <= _EXACT_WORK
+        self.x, self.counts = data.group.rows(data.x, data.counts.astype(float if self.exact else dtype))
 
     def whiten(self, basis: KernelBasis) -> White:
-        design, transform = _whitened(basis, self.x)
+        design, transform = _whitened(basis, self.x, self.counts.dtype)
         return White(design, np.asarray(transform))
 
     def unexplained(self, trial: Trial) -> float:
@@ -117,7 +116,7 @@ class Trials:
             fit, _ = LargeProblem(self._held(trial.white), trial.ridge).fit(trial.weights, FINE, trial.curvature)
             return trial._replace(weights=fit.weights, status=int(fit.status))
         source, passes = data.blocks, 0
-        rows = 1 << max(8, (_BLOCK_CELLS // len(trial.white.transform)).bit_length() - 1)
+        rows = 1 << max(8, (_BLOCK_CELLS // trial.white.transform.shape[1]).bit_length() - 1)
         rows *= 1 if jax.default_backend() == "cpu" else 64
         basis = jax.device_put(trial.basis) if not data.group.sharded else trial.basis
 
@@ -135,8 +134,14 @@ class Trials:
         start[:, 0] += np.log(factors[:-1] / factors[-1])
         stream = Stream(blocks, trial.white.transform, data.group.sum, factors)
         problem = LargeProblem(self._held(trial.white), trial.ridge, stream)
-        fit, _ = problem.fit(start, 10 * FINE)
+        fit, _ = problem.fit(start, FINE)
         return Trial(trial.basis, trial.white, trial.ridge, fit.weights, int(fit.status), *problem.assess(fit.weights))
+
+    def found(self, trial: Trial, settings: dict[str, Any], record: list[dict[str, Any]]) -> Found:
+        """A finished trial as the result of a search."""
+        route = "streamed" if self.data.blocks else "exact" if self.exact else "matrix-free"
+        lam = trial.ridge / self.data.totals.sum()
+        return Found(trial.basis, trial.raw_weights(), trial.posterior(), trial.criteria, lam, trial.status, route, settings, record)
 
     def _held(self, white: White) -> Held:
         return Held(white.design, self.counts, self.data.group.sharded, self.data.unit)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
-from ..model.criteria import Criterion, check_criterion, criteria
+from ..model.criteria import GIC_LEAST_LAMBDA, Criterion, check_criterion, criteria
 from ..model.fitting import Fit, fit
 from ..model.penalty import Penalty
 from ..model.problem import Problem
@@ -69,7 +69,7 @@ def tune(
     check_criterion(criterion)
     if steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}")
-    low, high = lam_range or (1e-4 if criterion == "gic" else 1e-8, 1e3)
+    low, high = lam_range or (GIC_LEAST_LAMBDA if criterion == "gic" else 1e-8, 1e3)
     solver = optax.with_extra_args_support(optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps, 0.05)))
 
     def problem_of(params: Any) -> Problem:

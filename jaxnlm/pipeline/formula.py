@@ -1,0 +1,92 @@
+"""A product-unit model as text that a person can read and Python can run."""
+
+import keyword
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..bases.product import ProductBasis
+
+if TYPE_CHECKING:
+    from .fitted import Model
+
+
+def _variable(name: str) -> str:
+    taken = keyword.iskeyword(name) or re.fullmatch(r"u\d+|X|log_odds|isnan", name)
+    return name if name.isascii() and name.isidentifier() and not taken else f"X[{name!r}]"
+
+
+def _inputs(model: "Model") -> list[str]:
+    columns, scaler = model.schema.columns, model.scaler
+    names = [_variable(columns[k].name) for k in scaler.sources]
+    for k, code in zip(scaler.flag_sources, scaler.flag_codes, strict=True):
+        name = _variable(columns[k].name)
+        names.append(f"isnan({name})" if np.isnan(code) else f"({name} == {columns[k].levels[int(code)]!r})")
+    return names
+
+
+def _minus(name: str, value: float) -> str:
+    return f"({name} {'-' if value > 0 else '+'} {abs(value):.15g})" if value else name
+
+
+def _rounded(value: float, deviation: float) -> float:
+    """`value` to about a tenth of `deviation`."""
+    return round(float(value), 1 - int(np.floor(np.log10(deviation))))
+
+
+def formula(model: "Model") -> str:
+    """The log odds against the last class, with each coefficient's standard error."""
+    basis = model.basis
+    if not isinstance(basis, ProductBasis):
+        raise ValueError("only a product-unit model has a formula")
+    names, p = _inputs(model), len(basis.low)
+    scales = np.where(basis.shifts == 0, [float(f"{scale:.2g}") for scale in basis.scales], basis.scales)
+    # Each printed term is a design column, rescaled and shifted. `combinations` maps the
+    # weights to the printed coefficients.
+    used = np.flatnonzero(basis.gains)
+    combinations = np.zeros((1 + len(used), 1 + len(basis.gains)))
+    combinations[0] = np.append(1, -basis.means * basis.gains)
+    lines, terms = [], [""]
+    for row, k in enumerate(used, 1):
+        combinations[row, 1 + k] = basis.gains[k]
+        if k < p:
+            centre = _rounded(basis.means[k], 1 / basis.gains[k]) if k < len(model.scaler.sources) else 0
+            combinations[0, 1 + k] = (centre - basis.means[k]) * basis.gains[k]
+            terms.append(f" * {_minus(names[k], centre)}")
+            continue
+        exponents = basis.exponents[k - p]
+        combinations[row, 1 + k] *= np.exp(exponents @ np.log(scales / basis.scales))
+        factors = [f"({_minus(names[j], basis.shifts[j])} / {scales[j]:.15g})**{exponents[j]:g}" for j in np.flatnonzero(exponents)]
+        terms.append(f" * u{len(lines) + 1}")
+        lines.append(f"u{len(lines) + 1} = " + " * ".join(factors))
+
+    free = np.eye(len(model.places))[model.places]
+    contrasts = (free[:-1] - free[-1])[:, :-1]
+    coefficients = contrasts @ model.weights @ combinations.T
+    coefficients[:, 0] += model.offsets[:-1] - model.offsets[-1]
+    errors = None
+    if model.posterior is not None:
+        errors = np.sqrt(np.einsum("ka,tab,kb->kt", contrasts, model.posterior.of_combinations(combinations), contrasts))
+    *labels, last = model.classes_.tolist()
+    lines.append("log_odds = {")
+    for k, label in enumerate(labels):
+        lines.append(f"    {label!r}: (")
+        for t, term in enumerate(terms):
+            error = "" if errors is None else f"  # standard error {errors[k, t]:.2g}"
+            lines.append(f"        {coefficients[k, t]:+.9g}{term}{error}")
+        lines.append("    ),")
+    lines += [f"    {last!r}: 0,", "}"]
+    return "\n".join(lines + _notes(model, basis, names))
+
+
+def _notes(model: "Model", basis: ProductBasis, names: list[str]) -> list[str]:
+    """The bounds within which the formula holds as it is written."""
+    notes = []
+    for j, median in enumerate(model.scaler.medians):
+        in_unit = basis.exponents[:, j].any()
+        if in_unit or basis.gains[j]:
+            floor = basis.shifts[j] + basis.floors[j] * basis.scales[j]
+            unit = f", in a unit at least {floor:.10g}" if in_unit and floor > basis.low[j] else ""
+            notes.append(f"# {names[j]} is held within [{basis.low[j]:.10g}, {basis.high[j]:.10g}]{unit}; if missing, {median:.10g}")
+    return notes

@@ -1,0 +1,131 @@
+"""The published search for product units: evolutionary programming, in one compiled loop."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from ..bases.gaussian import with_intercept
+from ..bases.product import LOG_CEILING, product_units
+from ..model.likelihood import normalise
+from ..model.linalg import class_sum, dot, floating
+from .mutation import Network, parametric, random_network, structural
+from .sweep import choose
+
+_PATIENCE, _RULE_PERIOD = 20, 5
+_BATCH_CELLS = 2**18
+
+
+class Evolved(NamedTuple):
+    """The best network that `evolve` found.
+
+    Attributes:
+        exponents: A row for each unit; zero where a link or the unit is absent.
+        weights: Its own output weights, on an intercept and the units.
+        fitness: 1 / (1 + mean cross-entropy).
+        generations: How many were run.
+    """
+
+    exponents: Float[Array, "m p"]
+    weights: Float[Array, "L-1 m+1"]
+    fitness: Float[Array, ""]
+    generations: Int[Array, ""]
+
+    def design(self, logs: Float[Array, "n p"]) -> Float[Array, "n m+1"]:
+        """The design that `weights` apply to."""
+        return with_intercept(product_units(logs, self.exponents))
+
+
+def fitness(networks: Network, logs: Float[Array, "n p"], counts: Float[Array, "n L"]) -> Float[Array, " networks"]:
+    """A = 1 / (1 + mean cross-entropy) of each network, a cache-sized batch at a time."""
+    size, units, inputs = networks.exponents.shape
+    wanted = max(1, _BATCH_CELLS // (len(logs) * units))
+    batch = max(k for k in range(1, min(wanted, size) + 1) if size % k == 0)
+
+    def of(some: Network) -> Array:
+        # The units are written out, so that XLA fuses them with the log odds in one pass.
+        powers = dot(some.exponents.swapaxes(0, 1).reshape(-1, inputs), logs.T).reshape(units, batch, -1)
+        values = jnp.exp(jnp.minimum(powers, LOG_CEILING))
+        weights = jnp.pad(some.coefficients, ((0, 0), (0, 1), (0, 0))).transpose(2, 1, 0)[..., None]
+        eta = jnp.pad(some.biases, ((0, 0), (0, 1))).T[..., None] + sum(weights[j] * values[j][None] for j in range(units))
+        loss = -class_sum(counts.T[:, None] * normalise(eta)[1])[0].sum(1) / counts.sum()
+        return 1 / (1 + loss)
+
+    batches = jax.tree.map(lambda a: a.reshape(-1, batch, *a.shape[1:]), networks)
+    return jnp.nan_to_num(jax.lax.map(of, batches).ravel())
+
+
+class _State(NamedTuple):
+    networks: Network
+    fitness: Array
+    strengths: Array
+    successes: Array
+    record: Array
+    idle: Array
+    generation: Array
+
+
+@partial(jax.jit, static_argnames=("max_units", "population"))
+def evolve(
+    key: Array,
+    logs: Float[Array, "n p"],
+    counts: Float[Array, "n L"],
+    max_units: int = 4,
+    population: int = 1000,
+    generations: int = 200,
+    patience: int = _PATIENCE,
+) -> Evolved:
+    """Evolve product-unit networks without linear terms, as Gutiérrez et al. do.
+
+    Args:
+        key: A `jax.random` key.
+        logs: The logs of the inputs, which the authors first scale to [1, 2].
+        counts: As for `Problem`.
+        max_units: The most units in a network.
+        population: The networks kept, the best of ten times as many random ones.
+        generations: The most generations.
+        patience: Stop after so many in which neither the best fitness nor the mean of the
+            best tenth has risen.
+    """
+    if population < 10:
+        raise ValueError(f"the population must be at least 10, not {population}")
+    logs = floating(logs)
+    counts, elite = counts.astype(logs.dtype), population // 10
+    start_key, key = jax.random.split(key)
+
+    def ranked(networks: Network, scores: Array) -> tuple[Network, Array]:
+        order = jnp.argsort(-scores)[:population]
+        return jax.tree.map(lambda a: a[order], (networks, scores))
+
+    def generation(state: _State) -> _State:
+        keys = jax.random.split(jax.random.fold_in(key, state.generation), 3)
+        best, scores = jax.tree.map(lambda a: a[:elite], state[:2])
+        rest, rest_scores = jax.tree.map(lambda a: jnp.concatenate([a[elite:-elite], a[:elite]]), state[:2])
+        moved = parametric(keys[0], best, state.strengths[None] * (1 - scores)[:, None])
+        networks = jax.tree.map(lambda *a: jnp.concatenate(a), moved, structural(keys[1], rest, 1 - rest_scores))
+        new = fitness(networks, logs, counts)
+        gain = new[:elite] - scores
+        # Simulated annealing, except that the best network always survives.
+        chance = jnp.exp(gain / (1 - scores)).at[0].set(0)
+        accept = (gain > 0) | (jax.random.uniform(keys[2], (elite,), logs.dtype) < chance)
+        kept = jax.vmap(choose)(accept, (moved, new[:elite]), (best, scores))
+        networks, new = ranked(*jax.tree.map(lambda a, b: a.at[:elite].set(b), (networks, new), kept))
+
+        successes, due = state.successes + (gain > 0).sum(), (state.generation + 1) % _RULE_PERIOD == 0
+        factor = 1 + 0.1 * jnp.sign(5 * successes - _RULE_PERIOD * elite).astype(logs.dtype)
+        record = jnp.stack([new[0], new[:elite].mean()])
+        return _State(
+            networks, new, state.strengths * jnp.where(due, factor, 1), jnp.where(due, 0, successes),
+            jnp.maximum(record, state.record), jnp.where((record > state.record).any(), 0, state.idle + 1),
+            state.generation + 1,
+        )
+
+    shape = (10 * population, max_units, logs.shape[1], counts.shape[1] - 1)
+    first = random_network(start_key, shape, logs.dtype)
+    zero: Any = jnp.asarray(0)
+    state = _State(*ranked(first, fitness(first, logs, counts)), jnp.asarray([0.5, 1], logs.dtype), zero, jnp.zeros(2, logs.dtype), zero, zero)
+    state = jax.lax.while_loop(lambda s: (s.generation < generations) & (s.idle < patience), generation, state)
+    best = jax.tree.map(lambda a: a[0], state.networks)
+    return Evolved(best.exponents, jnp.column_stack([best.biases, best.coefficients]), state.fitness[0], state.generation)
