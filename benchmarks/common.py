@@ -17,11 +17,8 @@ from sklearn.svm import SVC
 
 DATA = Path(os.environ.get("JAXNLM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
-SMALL = (
-    "ripley waveform protein vowel iris newthyroid balance glass heart australian ionosphere "
-    "sonar vehicle pima_ripley srbct"
-).split()
-LARGE = "dna satellite spam pendigits magic letter".split()
+SMALL = ["ripley", "waveform", "protein", "vowel", "iris", "newthyroid", "balance", "glass", "heart", "australian", "ionosphere", "sonar", "vehicle", "pima_ripley", "srbct"]
+LARGE = ["dna", "satellite", "spam", "pendigits", "magic", "letter"]
 
 
 def read(name):
@@ -105,7 +102,9 @@ def measure(make, parts):
         cold = cold or seconds
         times.append(timed(partial(make().fit, x, y))[1] if compiles else seconds)
         models.append(model)
-    error, loss = np.mean([scores(model, *part[2:]) for model, part in zip(models, parts, strict=True)], 0)
+    error, loss = np.mean(
+        [scores(model, *part[2:]) for model, part in zip(models, parts, strict=True)], 0
+    )
     return Measured(error, loss, np.mean(times), cold, models)
 
 

@@ -3,12 +3,12 @@
 import warnings
 
 import numpy as np
+from common import TunedSVC, geometric_mean, measure, splits, table, timed
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from common import TunedSVC, geometric_mean, measure, splits, table, timed
 from jaxnlm import ProductUnitClassifier
 
 SETS = ["newthyroid", "iris", "glass", "heart", "balance", "ionosphere", "vehicle"]
@@ -43,19 +43,40 @@ def numpy_fitness_seconds(x, y, generations, timed_calls=2000):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    results = {name: {key: measure(make, splits(name)) for key, make in MODELS.items()} for name in SETS}
+    results = {
+        name: {key: measure(make, splits(name)) for key, make in MODELS.items()} for name in SETS
+    }
     rows, ratios = [], []
     for name, result in results.items():
         ours, evolved = result["default"], result["evolution"]
-        generations = np.mean([model.summary().facts["settings"]["generations"] for model in evolved.models])
+        generations = np.mean(
+            [model.summary().facts["settings"]["generations"] for model in evolved.models]
+        )
         baseline = numpy_fitness_seconds(*splits(name)[0][:2], generations)
         ratios.append([result["SVC"].warm / ours.warm, baseline / evolved.warm])
-        rows.append([
-            name, *(f"{100 - r.error:.1f}" for r in result.values()),
-            f"{ours.warm:.2f} / {ours.cold:.1f}", f"{ratios[-1][0]:.1f}×",
-            f"{evolved.warm:.2f} / {evolved.cold:.1f}", f"{generations:.0f}", f"{ratios[-1][1]:.1f}×",
-        ])
+        rows.append(
+            [
+                name,
+                *(f"{100 - r.error:.1f}" for r in result.values()),
+                f"{ours.warm:.2f} / {ours.cold:.1f}",
+                f"{ratios[-1][0]:.1f}×",
+                f"{evolved.warm:.2f} / {evolved.cold:.1f}",
+                f"{generations:.0f}",
+                f"{ratios[-1][1]:.1f}×",
+            ]
+        )
     means = [f"{100 - np.mean([r[key].error for r in results.values()]):.1f}" for key in MODELS]
     speed = [f"{geometric_mean(column):.1f}×" for column in zip(*ratios, strict=True)]
     rows.append(["**mean**", *means, "", speed[0], "", "", speed[1]])
-    table(["set", *MODELS, "default s, warm / cold", "against SVC", "evolution s, warm / cold", "generations", "against NumPy"], rows)
+    table(
+        [
+            "set",
+            *MODELS,
+            "default s, warm / cold",
+            "against SVC",
+            "evolution s, warm / cold",
+            "generations",
+            "against NumPy",
+        ],
+        rows,
+    )

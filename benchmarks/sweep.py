@@ -4,11 +4,11 @@ import warnings
 
 import jax
 import numpy as np
+from common import best_time, timed, waveform
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 
 import jaxnlm
-from common import best_time, timed, waveform
 
 jax.config.update("jax_enable_x64", True)
 
@@ -65,8 +65,10 @@ def case(n, m, n_nus, n_lams, target):
 
 
 if __name__ == "__main__":
-    print("| rows | m | grid | sweep s | compile s | Newton path s | ratio | target "
-          "| share of peak | steps a cell | converged | objective gap |")
+    print(
+        "| rows | m | grid | sweep s | compile s | Newton path s | ratio | target "
+        "| share of peak | steps a cell | converged | objective gap |"
+    )
     print("|---" * 12 + "|")
     case(300, 15, 16, 25, 15)
     case(5000, 50, 8, 12, 4)

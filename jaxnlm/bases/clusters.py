@@ -10,7 +10,9 @@ from ..model.linalg import dot, floating, namespace, product
 from .gaussian import GaussianBasis, squared_distances
 
 
-def centred(x: Float[Array, "n p"], weights: Float[Array, " n"] | None, m: int) -> tuple[Array, Array, Array]:
+def centred(
+    x: Float[Array, "n p"], weights: Float[Array, " n"] | None, m: int
+) -> tuple[Array, Array, Array]:
     """The rows about their weighted mean, their weights, and that mean."""
     x = floating(x)
     if x.ndim != 2 or m < 1:
@@ -22,20 +24,26 @@ def centred(x: Float[Array, "n p"], weights: Float[Array, " n"] | None, m: int) 
     return x - mean, weights, mean
 
 
-def memberships(x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]) -> Float[Array, "n m"]:
+def memberships(
+    x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]
+) -> Float[Array, "n m"]:
     """Each row's weight, in the column of its nearest node (equation 17)."""
     xp = namespace(x, nodes)
     nearest = ((nodes * nodes).sum(1)[None] / 2 - product(x, nodes.T)).argmin(1)
     return xp.where(nearest[:, None] == xp.arange(len(nodes))[None], weights[:, None], 0)
 
 
-def means(sums: Float[Array, "m p"], sizes: Float[Array, " m"], nodes: Float[Array, "m p"]) -> Float[Array, "m p"]:
+def means(
+    sums: Float[Array, "m p"], sizes: Float[Array, " m"], nodes: Float[Array, "m p"]
+) -> Float[Array, "m p"]:
     """The clusters' means. An empty cluster keeps its node."""
     xp, filled = namespace(sums), sizes[:, None] > 0
     return xp.where(filled, sums / xp.where(filled, sizes[:, None], 1), nodes)
 
 
-def lloyd_step(x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]) -> tuple[Float[Array, "m p"], Float[Array, " m"]]:
+def lloyd_step(
+    x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]
+) -> tuple[Float[Array, "m p"], Float[Array, " m"]]:
     """The means of the rows nearest to each node, and the clusters' total weights."""
     members = memberships(x, weights, nodes)
     sizes = members.sum(0)
@@ -73,7 +81,11 @@ def basis_from_nodes(x: Array, weights: Array, mean: Array, nodes: Array) -> Gau
 
 @partial(jax.jit, static_argnames="m")
 def kmeans_basis(
-    key: Array, x: Float[Array, "n p"], m: int, weights: Float[Array, " n"] | None = None, max_steps: int = 100
+    key: Array,
+    x: Float[Array, "n p"],
+    m: int,
+    weights: Float[Array, " n"] | None = None,
+    max_steps: int = 100,
 ) -> GaussianBasis:
     """A basis from Lloyd's k-means, started at `m` random rows.
 

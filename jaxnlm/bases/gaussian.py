@@ -45,11 +45,17 @@ class GaussianBasis(NamedTuple):
                 f"{x.shape}, {self.centres.shape} and {self.squared_widths.shape}"
             )
         origin = self.centres[:1]
-        widths = self.squared_widths if self.mask is None else xp.where(self.mask, self.squared_widths, 1)
+        widths = (
+            self.squared_widths
+            if self.mask is None
+            else xp.where(self.mask, self.squared_widths, 1)
+        )
         widths = xp.where(widths > 0, widths, xp.nan)
         return squared_distances(x - origin, self.centres - origin) / (2 * widths[None])
 
-    def from_exponents(self, exponents: Float[Array, "n m"], nu: ArrayLike) -> Float[Array, "n m+1"]:
+    def from_exponents(
+        self, exponents: Float[Array, "n m"], nu: ArrayLike
+    ) -> Float[Array, "n m+1"]:
         """The design at ν, from `exponents`."""
         xp = namespace(exponents)
         values = xp.exp(-exponents / nu)
@@ -87,10 +93,14 @@ def masked_identity(matrix: Float[Array, "m m"], present: Bool[Array, " m"]) -> 
 
     A zero column of the design under a unit penalty changes neither the fit nor any criterion.
     """
-    return jnp.where(present[:, None] & present[None], matrix, jnp.eye(len(matrix), dtype=matrix.dtype))
+    return jnp.where(
+        present[:, None] & present[None], matrix, jnp.eye(len(matrix), dtype=matrix.dtype)
+    )
 
 
-def kernel_penalty(basis: GaussianBasis, nu: ArrayLike, symmetric: bool = True, jitter: float = 1e-5) -> Penalty:
+def kernel_penalty(
+    basis: GaussianBasis, nu: ArrayLike, symmetric: bool = True, jitter: float = 1e-5
+) -> Penalty:
     """K = the Gram matrix of the centres plus `jitter` I, with a free intercept.
 
     The model is then a sparse Gaussian process. The basis needs one common width (see

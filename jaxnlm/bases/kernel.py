@@ -43,7 +43,9 @@ class KernelBasis:
         xp = namespace(x, self.centres, self.scales)
         x, centres = x * self.scales[None], self.centres * self.scales[None]
         inner = product(x, centres.T)
-        squared = xp.maximum((x * x).sum(1)[:, None] + (centres * centres).sum(1)[None] - 2 * inner, 0)
+        squared = xp.maximum(
+            (x * x).sum(1)[:, None] + (centres * centres).sum(1)[None] - 2 * inner, 0
+        )
         if self.radial == "gaussian":
             bumps = xp.exp(-squared / 2)
         else:
@@ -55,17 +57,23 @@ class KernelBasis:
         """Φ: a column of ones, then one column for each centre."""
         return with_intercept(self.columns(x))
 
-    def whitened(self, x: Float[Array, "n p"], dtype: Any) -> tuple[Float[Array, "n m+1"], Float[Array, "m+1 m+1"]]:
+    def whitened(
+        self, x: Float[Array, "n p"], dtype: Any
+    ) -> tuple[Float[Array, "n m+1"], Float[Array, "m+1 m+1"]]:
         """ΦTᵀ, rounded to `dtype`, on which the kernel penalty is a ridge; and T.
 
         Weights w on it are wT on Φ. The product itself needs float64: in float32 its rounding
         errors are large enough for a fit to learn them as features.
         """
         gram = self.columns(self.centres)
-        root = inverse_factor(masked_identity(gram + _JITTER * jnp.diag(gram.diagonal()), self.mask))
+        root = inverse_factor(
+            masked_identity(gram + _JITTER * jnp.diag(gram.diagonal()), self.mask)
+        )
         design = with_intercept(dot(self.columns(x), root.T).astype(dtype))
         return design, jnp.pad(root, (1, 0)).at[0, 0].set(1)
 
-    def unexplained(self, x: Float[Array, "n p"], white: Float[Array, "n m+1"]) -> Float[Array, " n"]:
+    def unexplained(
+        self, x: Float[Array, "n p"], white: Float[Array, "n m+1"]
+    ) -> Float[Array, " n"]:
         """The prior variance at each row that only more centres could express."""
         return 2 + self.linear * ((x * self.scales[None]) ** 2).sum(1) - (white * white).sum(1)

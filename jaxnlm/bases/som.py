@@ -45,7 +45,9 @@ def _principal_plane(x: Array, weights: Array, m: int) -> Float[Array, "m p"]:
 
 
 @partial(jax.jit, static_argnames=("m", "epochs"))
-def som_basis(x: Float[Array, "n p"], m: int, weights: Float[Array, " n"] | None = None, epochs: int = 30) -> GaussianBasis:
+def som_basis(
+    x: Float[Array, "n p"], m: int, weights: Float[Array, " n"] | None = None, epochs: int = 30
+) -> GaussianBasis:
     """A basis from the batch SOM, started on the principal components.
 
     It is deterministic, ignores the order of the rows, and treats weights as repeated rows.
@@ -64,7 +66,11 @@ def som_basis(x: Float[Array, "n p"], m: int, weights: Float[Array, " n"] | None
 
 @partial(jax.jit, static_argnames=("m", "epochs"))
 def online_som_basis(
-    key: Array, x: Float[Array, "n p"], m: int, weights: Float[Array, " n"] | None = None, epochs: int = 50
+    key: Array,
+    x: Float[Array, "n p"],
+    m: int,
+    weights: Float[Array, " n"] | None = None,
+    epochs: int = 50,
 ) -> GaussianBasis:
     """A basis from the paper's online SOM, started at random rows.
 

@@ -46,13 +46,24 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 weights are importance weights, whose overall scale does not matter.
         """
         method, table = self._method(), as_table(X)
+        name = getattr(y, "name", None)
         if np.shape(np.asarray(y))[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        model = train(method, table, y, sample_weight, self.class_weight, verbose=self.verbose)
+        model = train(
+            method,
+            table,
+            y,
+            sample_weight,
+            self.class_weight,
+            verbose=self.verbose,
+            target=name if isinstance(name, str) else None,
+        )
         self.model_, self.classes_, self.n_features_in_ = model, model.classes_, table.shape[1]
         self.search_, self.route_ = model.facts["search"], model.facts["route"]
         importance = {column["name"]: column["importance"] for column in model.facts["columns"]}
-        self.feature_importances_ = np.array([importance[table.name(k)] for k in range(table.shape[1])])
+        self.feature_importances_ = np.array(
+            [importance[table.name(k)] for k in range(table.shape[1])]
+        )
         vars(self).pop("feature_names_in_", None)
         if table.names is not None:
             self.feature_names_in_ = np.array(table.names, object)
@@ -72,7 +83,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Probabilities, with a column for each of `classes_`."""
         return self._fitted.predict_proba(X)
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
+    def predict_interval(
+        self, X: Any, level: float = 0.95
+    ) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
         """Lower and upper bounds on each true probability, from the Laplace posterior."""
         return self._fitted.predict_interval(X, level)
 

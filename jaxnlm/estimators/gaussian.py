@@ -66,7 +66,12 @@ class NLMClassifier(Classifier):
 
     @classmethod
     def paper(
-        cls, n_basis: int | Sequence[int] | None = None, centres: str = "som", criterion: str = "gbic", random_state: int | None = 0, **others: Any
+        cls,
+        n_basis: int | Sequence[int] | None = None,
+        centres: str = "som",
+        criterion: str = "gbic",
+        random_state: int | None = 0,
+        **others: Any,
     ) -> Self:
         """Kawano and Konishi's procedure: unscaled inputs, a width for each cluster, a ridge and a grid.
 
@@ -77,7 +82,14 @@ class NLMClassifier(Classifier):
             random_state: Seeds the last two clusterings.
             others: `class_weight` and `verbose`.
         """
-        return cls(n_basis, centres=centres, criterion=criterion, method="paper", random_state=random_state, **others)
+        return cls(
+            n_basis,
+            centres=centres,
+            criterion=criterion,
+            method="paper",
+            random_state=random_state,
+            **others,
+        )
 
     def _method(self) -> Method:
         methods.one_of("method", self.method, "auto", "paper")

@@ -24,7 +24,9 @@ def program(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`jax.jit`, with these static arguments, for a function that is only called from Python."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = cache(lambda: jax.jit(function, static_argnames=static, compiler_options=_options()))
+        compiled = cache(
+            lambda: jax.jit(function, static_argnames=static, compiler_options=_options())
+        )
         return partial(lambda *args, **kwargs: compiled()(*args, **kwargs))
 
     return decorate

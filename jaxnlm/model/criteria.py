@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 from .curvature import ClassBlocks, Exact, Route, curvature
 from .fitting import Fit
 from .leverage import Spread, left_out_shifts, score_norms
-from .likelihood import normalise, unpenalized, log_odds
+from .likelihood import log_odds, normalise, unpenalized
 from .linalg import class_sum
 from .penalty import Penalty
 from .problem import Problem, checked, to_white, whitened
@@ -50,7 +50,9 @@ def criteria(problem: Problem, fit: Fit, *, route: Route = "exact") -> Criteria:
     return assess(whitened(problem), white, route)[0]
 
 
-def assess(problem: Problem, fit: Fit, route: Route, unit: ArrayLike = 1) -> tuple[Criteria, Exact | ClassBlocks]:
+def assess(
+    problem: Problem, fit: Fit, route: Route, unit: ArrayLike = 1
+) -> tuple[Criteria, Exact | ClassBlocks]:
     """`criteria` for a checked and whitened problem, with the curvature that it inverted."""
     design, counts, penalty = problem
     point = unpenalized(design, counts, fit.weights)
@@ -60,13 +62,23 @@ def assess(problem: Problem, fit: Fit, route: Route, unit: ArrayLike = 1) -> tup
     pull = penalty.times(fit.weights)
     trace = trace + fit.lam * (point.gradient * inverted.solve(pull)).sum()
     objective = point.value + counts.sum() * fit.lam * (pull * fit.weights).sum() / 2
-    evidence = laplace(penalty, counts.shape[1], counts.sum() * fit.lam, objective, inverted.log_det)
-    values = (2 * point.value + 2 * trace, evidence, 2 * point.value + optimism, freedom, 2 * point.value)
+    evidence = laplace(
+        penalty, counts.shape[1], counts.sum() * fit.lam, objective, inverted.log_det
+    )
+    values = (
+        2 * point.value + 2 * trace,
+        evidence,
+        2 * point.value + optimism,
+        freedom,
+        2 * point.value,
+    )
     poison = jnp.where(fit.converged, 1, jnp.nan).astype(design.dtype)
     return Criteria(*(value * poison for value in values)), inverted
 
 
-def laplace(penalty: Penalty, n_classes: int, strength: Array, objective: Array, log_det: Array) -> Float[Array, ""]:
+def laplace(
+    penalty: Penalty, n_classes: int, strength: Array, objective: Array, log_det: Array
+) -> Float[Array, ""]:
     """GBIC from nλ, −ℓ_λ and log|nR|: equation 14 with K's rank and nullity put right."""
     rank = (n_classes - 1) * penalty.rank
     nullity = (n_classes - 1) * len(penalty.matrix) - rank
@@ -75,7 +87,12 @@ def laplace(penalty: Penalty, n_classes: int, strength: Array, objective: Array,
 
 
 def row_sums(
-    design: Float[Array, "n m"], counts: Float[Array, "n L"], weights: Float[Array, "L-1 m"], spread: Spread, unit: ArrayLike, worth: ArrayLike = 1
+    design: Float[Array, "n m"],
+    counts: Float[Array, "n L"],
+    weights: Float[Array, "L-1 m"],
+    spread: Spread,
+    unit: ArrayLike,
+    worth: ArrayLike = 1,
 ) -> tuple[Array, Array, Array]:
     """The criteria's sums over rows: Σ c sᵀH⁻¹s, the degrees of freedom, and ALO + 2ℓ.
 
@@ -96,7 +113,9 @@ def row_sums(
 
     def of_turn(turn: Array) -> Array:
         # Unless counts are grouped, a row has one class and only the first turn runs.
-        return jax.lax.cond(turn <= last_turn, optimism, lambda _: jnp.zeros((), design.dtype), turn)
+        return jax.lax.cond(
+            turn <= last_turn, optimism, lambda _: jnp.zeros((), design.dtype), turn
+        )
 
     freedom = (class_sum(cells) * proba * norms).sum()
     return (cells * norms).sum(), freedom, jax.lax.map(of_turn, jnp.arange(len(proba)) + 1).sum()

@@ -117,7 +117,9 @@ def _class_blocks(problem: Problem, lam: ArrayLike, proba: Array) -> ClassBlocks
     return ClassBlocks(inverse, blocks_log_det(log_dets, shares, prior, design.shape[1]))
 
 
-def curvature(problem: Problem, lam: ArrayLike, proba: Float[Array, "L n"], route: Route) -> Exact | ClassBlocks:
+def curvature(
+    problem: Problem, lam: ArrayLike, proba: Float[Array, "L n"], route: Route
+) -> Exact | ClassBlocks:
     """The inverted curvature at the probabilities `proba`; NaN where it is singular."""
     if route not in ("exact", "matrix-free"):
         raise ValueError(f"route must be 'exact' or 'matrix-free', not {route!r}")
@@ -144,4 +146,6 @@ def solve(
     """H⁻¹ times a vector: directly, or by conjugate gradients to the tolerance `tol`."""
     if isinstance(inverted, Exact):
         return inverted.solve(vector)
-    return conjugate_gradients(lambda v: curvature_times(problem, lam, proba, v), inverted.solve, vector, tol)
+    return conjugate_gradients(
+        lambda v: curvature_times(problem, lam, proba, v), inverted.solve, vector, tol
+    )

@@ -95,7 +95,12 @@ def is_valid(problem: Problem, lam: Array) -> Bool[Array, "..."]:
 
 
 def solve_white(
-    problem: Problem, lam: Array, start: Array, tol: ArrayLike | None, max_steps: ArrayLike, route: Route
+    problem: Problem,
+    lam: Array,
+    start: Array,
+    tol: ArrayLike | None,
+    max_steps: ArrayLike,
+    route: Route,
 ) -> Fit:
     """`fit` for a problem that is already checked and whitened."""
     tol = jnp.asarray(jnp.finfo(start.dtype).eps / 16 if tol is None else tol, start.dtype)
@@ -119,7 +124,9 @@ def _optimum(
 
 
 @_optimum.defjvp
-def _optimum_jvp(route: Route, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+def _optimum_jvp(
+    route: Route, primals: tuple[Any, ...], tangents: tuple[Any, ...]
+) -> tuple[Any, Any]:
     """The implicit function theorem. Calling `_optimum` itself keeps higher orders right."""
     problem, lam, _, tol, _ = primals
     weights, *counters = result = _optimum(route, *primals)

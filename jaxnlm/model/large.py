@@ -82,12 +82,22 @@ def _sizes(counts: Array, factors: Array, proba: Array) -> tuple[Array, Array, A
     totals = (counts * factors[None].astype(counts.dtype)).sum(1)[None]
     diagonal, stand_in = (totals * d for d in class_curvatures(proba))
     hardness = totals[0] - (counts.T * factors[:, None].astype(counts.dtype) * proba).sum(0)
-    return stand_in[: 1 if len(proba) == 2 else None], diagonal.sum(1) / (stand_in.sum(1) + 1e-30), hardness
+    return (
+        stand_in[: 1 if len(proba) == 2 else None],
+        diagonal.sum(1) / (stand_in.sum(1) + 1e-30),
+        hardness,
+    )
 
 
 @program()
 def _row_sums(
-    held: tuple[Array, Array], weights: Array, blocks: Sketch, rows: Array | None, excess: Array, worth: Array, unit: Array
+    held: tuple[Array, Array],
+    weights: Array,
+    blocks: Sketch,
+    rows: Array | None,
+    excess: Array,
+    worth: Array,
+    unit: Array,
 ) -> tuple[Array, Array, Array]:
     design, counts = held if rows is None else (held[0][rows], held[1][rows])
     weights, worth, unit = (a.astype(design.dtype) for a in (weights, worth, unit))
@@ -120,12 +130,18 @@ class LargeProblem:
             value, gradient = map(_host, _value_and_gradient(design, counts, weights))
         else:
             blocks, transform, total, _ = self.stream
-            raw, value, gradient = weights @ transform, np.zeros(()), np.zeros((len(weights), transform.shape[1]))
+            raw, value, gradient = (
+                weights @ transform,
+                np.zeros(()),
+                np.zeros((len(weights), transform.shape[1])),
+            )
             for block in blocks():
                 part = _value_and_gradient(*block, raw)
                 value, gradient = value + _host(part[0]), gradient + _host(part[1])
             value, gradient = total(value), total(gradient) @ transform.T
-        return penalized(Point(weights, value, gradient, _proba(design, weights)), self.pull(weights))
+        return penalized(
+            Point(weights, value, gradient, _proba(design, weights)), self.pull(weights)
+        )
 
     def times(self, point: Point, vector: np.ndarray) -> np.ndarray:
         """The curvature at a point, times a vector."""
@@ -133,7 +149,9 @@ class LargeProblem:
             return _host(_times(*self.held[:2], point.proba, vector)) + self.pull(vector)
         blocks, transform, total, _ = self.stream
         raw, along = point.weights @ transform, vector @ transform
-        parts = (_host(_times(design, counts, _proba(design, raw), along)) for design, counts in blocks())
+        parts = (
+            _host(_times(design, counts, _proba(design, raw), along)) for design, counts in blocks()
+        )
         return total(sum(parts, np.zeros_like(along))) @ transform.T + self.pull(vector)
 
     def factorise(self, point: Point) -> tuple[Sketch, Float[np.ndarray, "L n"] | None]:
@@ -156,7 +174,9 @@ class LargeProblem:
         excess[np.arange(len(rows))[:, None], rows] += counted
         return sketch(design, rows, counted.astype(design.dtype), ridge), excess
 
-    def fit(self, start: np.ndarray, tol: float, blocks: Sketch | None = None) -> tuple[Fit, Sketch]:
+    def fit(
+        self, start: np.ndarray, tol: float, blocks: Sketch | None = None
+    ) -> tuple[Fit, Sketch]:
         """The fit, and the sketch that preconditioned it: `blocks`, for as long as that serves."""
         products = 0
 
@@ -175,10 +195,21 @@ class LargeProblem:
                 products += 1
                 return self.times(point, vector)
 
-            return conjugate_gradients(times, lambda v: _host(_solve(inverted, v)), point.gradient, FORCING, PYTHON, 40)
+            return conjugate_gradients(
+                times, lambda v: _host(_solve(inverted, v)), point.gradient, FORCING, PYTHON, 40
+            )
 
         eps = float(np.finfo(self.held.design.dtype).eps)
-        weights, status, steps = minimise(self.evaluate, factorise, direction, start, tol=tol, max_steps=100, eps=eps, control=PYTHON)
+        weights, status, steps = minimise(
+            self.evaluate,
+            factorise,
+            direction,
+            start,
+            tol=tol,
+            max_steps=100,
+            eps=eps,
+            control=PYTHON,
+        )
         assert blocks is not None
         return Fit(weights, np.asarray(np.nan), status, steps), blocks
 
@@ -196,8 +227,18 @@ class LargeProblem:
             hardness = np.sqrt(np.maximum(_host(hardness), 0) + 1e-30)[None]
             chosen, sizes = priority_sample(hardness, _ASSESSED_ROWS)
             rows, worth = chosen[0], worth * sizes / hardness[:, chosen[0]]
-        own = np.zeros((1, 1), design.dtype) if excess is None else excess if rows is None else excess[:, rows]
-        trace, freedom, optimism = map(float, _row_sums((design, counts), weights, blocks, rows, own, worth, np.asarray(unit)))
+        own = (
+            np.zeros((1, 1), design.dtype)
+            if excess is None
+            else excess
+            if rows is None
+            else excess[:, rows]
+        )
+        trace, freedom, optimism = map(
+            float, _row_sums((design, counts), weights, blocks, rows, own, worth, np.asarray(unit))
+        )
         deviance = 2 * point.value - (self.pull(weights) * weights).sum()
         evidence = 2 * point.value + (_host(shares) * _host(blocks.log_dets)).sum()
-        return Criteria(deviance + 2 * trace, evidence, deviance + optimism, np.asarray(freedom), deviance), blocks
+        return Criteria(
+            deviance + 2 * trace, evidence, deviance + optimism, np.asarray(freedom), deviance
+        ), blocks

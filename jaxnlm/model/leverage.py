@@ -17,7 +17,9 @@ Spread = Float[Array, "L L n"] | Float[Array, "L n"]
 _FLOOR = 1e-6
 
 
-def _score_products(spread: Float[Array, "L L n"], proba: Float[Array, "L n"]) -> Float[Array, "L L n"]:
+def _score_products(
+    spread: Float[Array, "L L n"], proba: Float[Array, "L n"]
+) -> Float[Array, "L L n"]:
     """(e_k − π)ᵀ V (e_l − π)."""
     mean = class_sum(spread * proba[:, None])
     return spread - mean - mean.swapaxes(0, 1) + class_sum(mean[0] * proba)[None]

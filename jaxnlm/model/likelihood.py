@@ -30,7 +30,9 @@ def normalise(eta: Float[Array, "L n"]) -> tuple[Float[Array, "L n"], Float[Arra
     return odds / total, centred - xp.log(total)
 
 
-def probabilities(design: Float[Array, "n m"], weights: Float[Array, "L-1 m"]) -> Float[Array, "n L"]:
+def probabilities(
+    design: Float[Array, "n m"], weights: Float[Array, "L-1 m"]
+) -> Float[Array, "n L"]:
     """Class probabilities at each row of a design, equations 8 and 9."""
     return normalise(log_odds(design, weights))[0].T
 
@@ -62,7 +64,9 @@ def penalized(point: Point, pull: Float[Array, "L-1 m"]) -> Point:
 def evaluate(problem: Problem, lam: ArrayLike, weights: Float[Array, "L-1 m"]) -> Point:
     """−ℓ_λ and its gradient."""
     design, counts, penalty = problem
-    return penalized(unpenalized(design, counts, weights), counts.sum() * lam * penalty.times(weights))
+    return penalized(
+        unpenalized(design, counts, weights), counts.sum() * lam * penalty.times(weights)
+    )
 
 
 def information_times(

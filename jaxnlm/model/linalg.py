@@ -46,7 +46,9 @@ def class_max(values: Any) -> Any:
 def _over_classes(values: Any, name: str) -> Any:
     operation = getattr(namespace(values), name)
     if isinstance(values, jax.Array) and len(values) <= FEW_CLASSES:
-        return reduce(operation, [jax.lax.slice_in_dim(values, k, k + 1) for k in range(len(values))])
+        return reduce(
+            operation, [jax.lax.slice_in_dim(values, k, k + 1) for k in range(len(values))]
+        )
     return values.sum(0, keepdims=True) if name == "add" else values.max(0, keepdims=True)
 
 
@@ -123,7 +125,9 @@ def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any
 
 
 @jax.custom_jvp
-def weighted_grams(design: Float[Array, "n m"], scales: Float[Array, "b n"]) -> Float[Array, "b m m"]:
+def weighted_grams(
+    design: Float[Array, "n m"], scales: Float[Array, "b n"]
+) -> Float[Array, "b m m"]:
     """Φᵀ diag(s) Φ for each row s of `scales`."""
     n, m = design.shape
 
@@ -134,7 +138,9 @@ def weighted_grams(design: Float[Array, "n m"], scales: Float[Array, "b n"]) -> 
 
 
 @weighted_grams.defjvp
-def _weighted_grams_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+def _weighted_grams_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
     # By symmetry one product serves, where the product rule would take two.
     (design, scales), (d_design, d_scales) = primals, tangents
     moved = 2 * scales.T[:, :, None] * d_design[:, None] + d_scales.T[:, :, None] * design[:, None]
@@ -142,7 +148,9 @@ def _weighted_grams_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Arr
     return weighted_grams(design, scales), (half + half.swapaxes(1, 2)) / 2
 
 
-def quadratic_forms(design: Float[Array, "n m"], matrices: Float[Array, "b m m"]) -> Float[Array, "b n"]:
+def quadratic_forms(
+    design: Float[Array, "n m"], matrices: Float[Array, "b m m"]
+) -> Float[Array, "b n"]:
     """φᵢᵀ M φᵢ for each matrix M and each row of the design."""
 
     def forms(part: Array) -> Array:

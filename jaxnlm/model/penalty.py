@@ -128,4 +128,6 @@ def difference_penalty(
     positive = values[values > 0]
     if intercept:
         matrix = np.pad(matrix + 1 / len(matrix), (1, 0))
-    return Penalty(matrix, symmetric, rank=len(positive) + intercept, log_det=np.log(positive).sum())
+    return Penalty(
+        matrix, symmetric, rank=len(positive) + intercept, log_det=np.log(positive).sum()
+    )

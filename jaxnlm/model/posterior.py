@@ -36,7 +36,9 @@ class ClassPosterior(NamedTuple):
     roots: Float[Array, "L s m"]
 
     def spread(self, design: Float[Array, "n m"]) -> Spread:
-        return jax.lax.map(lambda root: (dot(design, root.T.astype(design.dtype)) ** 2).sum(1), self.roots)
+        return jax.lax.map(
+            lambda root: (dot(design, root.T.astype(design.dtype)) ** 2).sum(1), self.roots
+        )
 
     def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t L-1 L-1"]:
         """As for `JointPosterior`."""

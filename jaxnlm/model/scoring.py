@@ -104,7 +104,9 @@ def minimise(
             trial = evaluate(point.weights - size * step)
             gain = point.value - trial.value
             # Near the optimum the gain drowns in rounding, but the slope still tells.
-            level = (gain >= -noise * point.value) & ((trial.gradient * step).sum() >= -decrement / 2)
+            level = (gain >= -noise * point.value) & (
+                (trial.gradient * step).sum() >= -decrement / 2
+            )
             return trial, size, (gain >= 1e-4 * size * decrement) | level
 
         first = (point, np.asarray(2, step.dtype), skip)
@@ -114,7 +116,9 @@ def minimise(
         point = state.point
         step = direction(curvature, point)
         decrement = (step * point.gradient).sum()
-        stalled = fresh & (decrement >= state.decrement / 2) & (decrement <= 1e-2 * noise * point.value)
+        stalled = (
+            fresh & (decrement >= state.decrement / 2) & (decrement <= 1e-2 * noise * point.value)
+        )
         done = (abs(decrement) <= tol * point.value) | stalled
         broken = ~done & ~(decrement > 0)
         trial, size, accepted = line_search(point, step, decrement, done | broken)

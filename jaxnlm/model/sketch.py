@@ -20,7 +20,9 @@ _ROOT_ELEMENTS = 2**22
 _DRAWS = 64
 
 
-def priority_sample(sizes: Float[np.ndarray, "b n"], count: int) -> tuple[Int[np.ndarray, "b r"], Float[np.ndarray, "b r"]]:
+def priority_sample(
+    sizes: Float[np.ndarray, "b n"], count: int
+) -> tuple[Int[np.ndarray, "b r"], Float[np.ndarray, "b r"]]:
     """`count` entries of each row, and sizes for them under which any sum is unbiased.
 
     This is priority sampling, with an even sequence in place of random numbers.
@@ -79,14 +81,19 @@ class Sketch(NamedTuple):
                 middle = dot(vectors / (1 + jnp.sqrt(jnp.maximum(1 - values, 0)))[None], vectors.T)
                 return (noise - dot(dot(dot(noise, root.T), middle), root)) / jnp.sqrt(ridge)
 
-            roots = jax.lax.map(lambda b: low_rank(*b) if rank < m else dot(noise, b[0]), (roots, self.ridges))
+            roots = jax.lax.map(
+                lambda b: low_rank(*b) if rank < m else dot(noise, b[0]), (roots, self.ridges)
+            )
         roots = dot(roots, transform.astype(roots.dtype)).astype(jnp.float32)
         return jnp.broadcast_to(roots, (max(classes, 2), *roots.shape[1:]))
 
 
 @program()
 def sketch(
-    design: Float[Array, "n m"], rows: Int[Array, "L r"] | None, sizes: Float[Array, "L r"], ridge: Float[Array, ""]
+    design: Float[Array, "n m"],
+    rows: Int[Array, "L r"] | None,
+    sizes: Float[Array, "L r"],
+    ridge: Float[Array, ""],
 ) -> Sketch:
     """Factorise Φ[rows]ᵀ diag(sizes) Φ[rows] + ridge I for each class; every row if `rows` is None."""
 

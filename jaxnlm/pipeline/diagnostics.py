@@ -92,10 +92,14 @@ def examine(
     norms = score_norms(spread, proba)
     shifts = left_out_shifts(spread, proba, amounts, own)
     left_out = normalise(eta - shifts + offsets[:, None])[0]
-    return jnp.stack([left_out, own * norms * amounts[None] ** 2, proba * norms * amounts[None]]), squares
+    return jnp.stack(
+        [left_out, own * norms * amounts[None] ** 2, proba * norms * amounts[None]]
+    ), squares
 
 
-def collect(parts: Float[np.ndarray, "n 3 L"], codes: np.ndarray, weights: np.ndarray) -> LeaveOneOut:
+def collect(
+    parts: Float[np.ndarray, "n 3 L"], codes: np.ndarray, weights: np.ndarray
+) -> LeaveOneOut:
     """The first result of `examine`, with the rows first, as a `LeaveOneOut`."""
     influence, leverage = parts[:, 1].sum(1), parts[:, 2].sum(1)
     proba = np.where(leverage[:, None] <= MAX_LEVERAGE, parts[:, 0], np.nan)
@@ -113,12 +117,19 @@ def leave_one_out(model: "Model", x: Any, y: Any, sample_weight: Any) -> LeaveOn
     table = as_table(x)
     labels = read_labels(y, table)
     given, reading = read_weights(sample_weight, table, Group())
-    weights, codes = np.ones(len(labels)) if given is None else given, label_codes(model.classes_, labels)
+    weights, codes = (
+        np.ones(len(labels)) if given is None else given,
+        label_codes(model.classes_, labels),
+    )
     if (unknown := (codes < 0) & (weights > 0)).any():
-        raise ValueError(f"the model was not fitted to the labels {listed(set(labels[unknown].tolist()))}")
+        raise ValueError(
+            f"the model was not fitted to the labels {listed(set(labels[unknown].tolist()))}"
+        )
     totals = np.bincount(np.maximum(codes, 0), weights, len(model.classes_))
     if not np.allclose(totals, model.facts["totals"]):
-        raise ValueError("leave_one_out needs the rows, labels and weights that the model was fitted to")
+        raise ValueError(
+            "leave_one_out needs the rows, labels and weights that the model was fitted to"
+        )
     posterior, unit = model.laplace, np.inf if reading == "importance" else 1.0
 
     def block(inputs: np.ndarray, span: slice) -> Array:

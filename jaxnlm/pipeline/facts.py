@@ -16,29 +16,37 @@ from .targets import Targets
 _EXAMINED_ROWS = 2048
 
 
-def describe(model: Model, name: str, found: Found, data: Training, targets: Targets, dropped: dict[str, str]) -> dict[str, Any]:
+def describe(
+    model: Model, name: str, found: Found, data: Training, targets: Targets, dropped: dict[str, str]
+) -> dict[str, Any]:
     """The facts behind `Model.summary`."""
     head = data.head(max(_EXAMINED_ROWS, 2 * len(data.totals)))
     x, counts = data.group.blocks(*(padded(a, bucket(len(a))) for a in (head.x, head.counts)))
     parts, squares = examine(*model.parameters, model.posterior, x, counts, data.unit)
     weights = head.counts @ (data.totals / head.totals)
-    rows = collect(np.asarray(parts).transpose(2, 0, 1)[: len(weights)], head.counts.argmax(1), weights)
+    rows = collect(
+        np.asarray(parts).transpose(2, 0, 1)[: len(weights)], head.counts.argmax(1), weights
+    )
     tally = data.group.sum(rows.tally())
-    return _plain({
-        "model": name,
-        "classes": [str(label) for label in targets.classes.tolist()],
-        "totals": targets.totals.tolist(),
-        "weights": targets.reading,
-        "class_weighted": bool(model.offsets.any()),
-        "route": found.route,
-        "status": Status(found.status).message,
-        "settings": found.settings | {"lam": found.lam},
-        "criteria": {key: float(value) for key, value in found.criteria._asdict().items()},
-        "left_out_error": error_range(tally),
-        "left_out_rows": head.size,
-        "columns": _columns(model, data.group.sum(np.asarray(squares)) * _variances(head), dropped),
-        "search": found.record,
-    })
+    return _plain(
+        {
+            "model": name,
+            "classes": [str(label) for label in targets.classes.tolist()],
+            "totals": targets.totals.tolist(),
+            "weights": targets.reading,
+            "class_weighted": bool(model.offsets.any()),
+            "route": found.route,
+            "status": Status(found.status).message,
+            "settings": found.settings | {"lam": found.lam},
+            "criteria": {key: float(value) for key, value in found.criteria._asdict().items()},
+            "left_out_error": error_range(tally),
+            "left_out_rows": head.size,
+            "columns": _columns(
+                model, data.group.sum(np.asarray(squares)) * _variances(head), dropped
+            ),
+            "search": found.record,
+        }
+    )
 
 
 def _variances(data: Training) -> np.ndarray:
@@ -51,19 +59,32 @@ def _columns(model: Model, squares: np.ndarray, dropped: dict[str, str]) -> list
     scaler, columns, basis = model.scaler, model.schema.columns, model.basis
     importance = np.sqrt(np.bincount(scaler.owners, squares, len(columns)))
     importance = importance / (importance.sum() or 1)
-    varying, gaps = set(scaler.owners.tolist()), set(scaler.flag_sources[np.isnan(scaler.flag_codes)].tolist())
+    varying, gaps = (
+        set(scaler.owners.tolist()),
+        set(scaler.flag_sources[np.isnan(scaler.flag_codes)].tolist()),
+    )
     used = varying
     if isinstance(basis, ProductBasis):
-        used = set(scaler.owners[(basis.gains[: len(basis.low)] != 0) | basis.exponents.any(0)].tolist())
+        used = set(
+            scaler.owners[(basis.gains[: len(basis.low)] != 0) | basis.exponents.any(0)].tolist()
+        )
 
     def treatment(k: int) -> str:
         if k not in used:
             return "not in the formula" if k in varying else "ignored: constant"
-        kind = f"category, {len(columns[k].levels)} levels" if columns[k].levels else columns[k].kind
+        kind = (
+            f"category, {len(columns[k].levels)} levels" if columns[k].levels else columns[k].kind
+        )
         return kind + (", missing values flagged" if k in gaps else "")
 
-    kept = [{"name": c.name, "treatment": treatment(k), "importance": float(importance[k])} for k, c in enumerate(columns)]
-    return kept + [{"name": name, "treatment": f"ignored: {why}", "importance": 0.0} for name, why in dropped.items()]
+    kept = [
+        {"name": c.name, "treatment": treatment(k), "importance": float(importance[k])}
+        for k, c in enumerate(columns)
+    ]
+    return kept + [
+        {"name": name, "treatment": f"ignored: {why}", "importance": 0.0}
+        for name, why in dropped.items()
+    ]
 
 
 def _plain(value: Any) -> Any:

@@ -18,10 +18,10 @@ from ..search.group import padded
 from . import runtime
 from .diagnostics import LeaveOneOut, leave_one_out
 from .formula import formula
-from .summary import Summary
 from .sample import chunks, refuse_infinite
 from .scaling import Scaler
 from .schema import Schema
+from .summary import Summary
 from .table import Table, as_table
 
 # Fewer rows are predicted in NumPy, in less time than compiling would take.
@@ -37,7 +37,9 @@ _compiled_proba = program()(_proba)
 
 
 @program()
-def _intervals(basis: Any, weights: Array, offsets: Array, posterior: Any, z: Array, x: Array) -> Array:
+def _intervals(
+    basis: Any, weights: Array, offsets: Array, posterior: Any, z: Array, x: Array
+) -> Array:
     design = basis.design(x)
     return intervals(log_odds(design, weights) + offsets[:, None], posterior.spread(design), z)
 
@@ -83,7 +85,9 @@ class Model:
         table = as_table(X)
         return self.proba_of(self.schema.encode(table), table)
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
+    def predict_interval(
+        self, X: Any, level: float = 0.95
+    ) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
         """Lower and upper bounds on each true probability, from the Laplace posterior."""
         table = as_table(X)
         return self.interval_of(self.schema.encode(table), level, table)
@@ -106,15 +110,21 @@ class Model:
     def proba_of(self, matrix: np.ndarray, table: Table | None = None) -> Float[np.ndarray, "n L"]:
         """`predict_proba` of an encoded matrix."""
         if len(matrix) < _COMPILED_ROWS or not runtime.can_compile():
-            return self.by_blocks(lambda x, _: _proba(*self.parameters, x), matrix, table, compiled=False)
+            return self.by_blocks(
+                lambda x, _: _proba(*self.parameters, x), matrix, table, compiled=False
+            )
         return self.by_blocks(lambda x, _: _compiled_proba(*self._on_device, x), matrix, table)
 
-    def interval_of(self, matrix: np.ndarray, level: float, table: Table | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def interval_of(
+        self, matrix: np.ndarray, level: float, table: Table | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`predict_interval` of an encoded matrix."""
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
         z = NormalDist().inv_cdf((1 + level) / 2)
-        both = self.by_blocks(lambda x, _: _intervals(*self._on_device, self.laplace, z, x), matrix, table)
+        both = self.by_blocks(
+            lambda x, _: _intervals(*self._on_device, self.laplace, z, x), matrix, table
+        )
         return both[:, 0], both[:, 1]
 
     @property
@@ -134,10 +144,16 @@ class Model:
         return jax.device_put(self.parameters)
 
     def by_blocks(
-        self, function: Callable[[np.ndarray, slice], Any], matrix: np.ndarray, table: Table | None, compiled: bool = True
+        self,
+        function: Callable[[np.ndarray, slice], Any],
+        matrix: np.ndarray,
+        table: Table | None,
+        compiled: bool = True,
     ) -> np.ndarray:
         """Apply a function of the inputs, giving (…, L, rows), to blocks; returns (n, …, L)."""
-        most = 1 << max(8, (_BLOCK_CELLS // max(self.weights.shape[1], len(self.places))).bit_length())
+        most = 1 << max(
+            8, (_BLOCK_CELLS // max(self.weights.shape[1], len(self.places))).bit_length()
+        )
         # Two sizes of block, so that only two programs are ever compiled.
         rows = most if len(matrix) > most // 2 or not compiled else max(128, most // 8)
         result = np.empty(0)

@@ -22,7 +22,9 @@ def _inputs(model: "Model") -> list[str]:
     names = [_variable(columns[k].name) for k in scaler.sources]
     for k, code in zip(scaler.flag_sources, scaler.flag_codes, strict=True):
         name = _variable(columns[k].name)
-        names.append(f"isnan({name})" if np.isnan(code) else f"({name} == {columns[k].levels[int(code)]!r})")
+        names.append(
+            f"isnan({name})" if np.isnan(code) else f"({name} == {columns[k].levels[int(code)]!r})"
+        )
     return names
 
 
@@ -41,7 +43,9 @@ def formula(model: "Model") -> str:
     if not isinstance(basis, ProductBasis):
         raise ValueError("only a product-unit model has a formula")
     names, p = _inputs(model), len(basis.low)
-    scales = np.where(basis.shifts == 0, [float(f"{scale:.2g}") for scale in basis.scales], basis.scales)
+    scales = np.where(
+        basis.shifts == 0, [float(f"{scale:.2g}") for scale in basis.scales], basis.scales
+    )
     # Each printed term is a design column, rescaled and shifted. `combinations` maps the
     # weights to the printed coefficients.
     used = np.flatnonzero(basis.gains)
@@ -51,13 +55,18 @@ def formula(model: "Model") -> str:
     for row, k in enumerate(used, 1):
         combinations[row, 1 + k] = basis.gains[k]
         if k < p:
-            centre = _rounded(basis.means[k], 1 / basis.gains[k]) if k < len(model.scaler.sources) else 0
+            centre = (
+                _rounded(basis.means[k], 1 / basis.gains[k]) if k < len(model.scaler.sources) else 0
+            )
             combinations[0, 1 + k] = (centre - basis.means[k]) * basis.gains[k]
             terms.append(f" * {_minus(names[k], centre)}")
             continue
         exponents = basis.exponents[k - p]
         combinations[row, 1 + k] *= np.exp(exponents @ np.log(scales / basis.scales))
-        factors = [f"({_minus(names[j], basis.shifts[j])} / {scales[j]:.15g})**{exponents[j]:g}" for j in np.flatnonzero(exponents)]
+        factors = [
+            f"({_minus(names[j], basis.shifts[j])} / {scales[j]:.15g})**{exponents[j]:g}"
+            for j in np.flatnonzero(exponents)
+        ]
         terms.append(f" * u{len(lines) + 1}")
         lines.append(f"u{len(lines) + 1} = " + " * ".join(factors))
 
@@ -67,7 +76,11 @@ def formula(model: "Model") -> str:
     coefficients[:, 0] += model.offsets[:-1] - model.offsets[-1]
     errors = None
     if model.posterior is not None:
-        errors = np.sqrt(np.einsum("ka,tab,kb->kt", contrasts, model.posterior.of_combinations(combinations), contrasts))
+        errors = np.sqrt(
+            np.einsum(
+                "ka,tab,kb->kt", contrasts, model.posterior.of_combinations(combinations), contrasts
+            )
+        )
     *labels, last = model.classes_.tolist()
     lines.append("log_odds = {")
     for k, label in enumerate(labels):
@@ -88,5 +101,7 @@ def _notes(model: "Model", basis: ProductBasis, names: list[str]) -> list[str]:
         if in_unit or basis.gains[j]:
             floor = basis.shifts[j] + basis.floors[j] * basis.scales[j]
             unit = f", in a unit at least {floor:.10g}" if in_unit and floor > basis.low[j] else ""
-            notes.append(f"# {names[j]} is held within [{basis.low[j]:.10g}, {basis.high[j]:.10g}]{unit}; if missing, {median:.10g}")
+            notes.append(
+                f"# {names[j]} is held within [{basis.low[j]:.10g}, {basis.high[j]:.10g}]{unit}; if missing, {median:.10g}"
+            )
     return notes

@@ -86,14 +86,21 @@ def product_units(options: product.Options) -> Method:
     _whole("max_units", options.max_units, 1, 32)
     _whole("population", options.population, 10, 100_000)
     _whole("generations", options.generations, 0, 10**6)
-    if not (isinstance(options.significance, numbers.Real) and 0 < float(options.significance) <= 1):
+    if not (
+        isinstance(options.significance, numbers.Real) and 0 < float(options.significance) <= 1
+    ):
         raise ValueError(f"significance must lie between 0 and 1, not {options.significance!r}")
     options = options._replace(random_state=_seed(options.random_state))
 
     def search(data: Training) -> Found:
         terms = min(data.x.shape[1], product.MAX_INPUTS) + options.max_units
-        networks = 160 * options.population * options.max_units * terms * (options.search != "gradient")
-        runtime.require_memory(_bytes_needed(data, terms) + networks, "use fewer columns or classes, or a smaller population")
+        networks = (
+            160 * options.population * options.max_units * terms * (options.search != "gradient")
+        )
+        runtime.require_memory(
+            _bytes_needed(data, terms) + networks,
+            "use fewer columns or classes, or a smaller population",
+        )
         return product.search(data, options)
 
     return Method("Product-unit", "raw", search)

@@ -39,7 +39,9 @@ class Reading(NamedTuple):
 
 def _number_reader(decimal: str, groups: str) -> Callable[[str], float | None]:
     digits = rf"(?:[1-9]\d{{0,2}}(?:[{groups} '’]\d{{3}})+|\d*)"
-    pattern = re.compile(rf"[-+]?(?:(?=\{decimal}?\d){digits}(?:\{decimal}\d*)?(?:e[-+]?\d+)?|inf(?:inity)?)")
+    pattern = re.compile(
+        rf"[-+]?(?:(?=\{decimal}?\d){digits}(?:\{decimal}\d*)?(?:e[-+]?\d+)?|inf(?:inity)?)"
+    )
     plain = str.maketrans({decimal: "."} | dict.fromkeys(groups + " '’"))
 
     def read(cell: str) -> float | None:
@@ -64,7 +66,9 @@ def _date_reader(day_first: bool) -> Callable[[str], float | None]:
             moment = parser.parse(cell.upper(), dayfirst=day_first and bool(numeric))
         except ValueError:
             return None
-        return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH).total_seconds() / 86400
+        return (
+            moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
+        ).total_seconds() / 86400
 
     return read
 
@@ -78,7 +82,9 @@ _AMBIGUOUS = {
 _QUANTITY = re.compile(r"[<>~≈≤≥]? ?[-+]?[\d.,]+ ?[^\d\s]{0,6}")
 
 
-def read_cells(cells: list[str], sizes: np.ndarray, kind: str | None = None, decimal: str | None = None) -> Reading | None:
+def read_cells(
+    cells: list[str], sizes: np.ndarray, kind: str | None = None, decimal: str | None = None
+) -> Reading | None:
     """Read a column's distinct cells, folded and not missing; None if they are plain text.
 
     Args:
@@ -105,9 +111,18 @@ def read_cells(cells: list[str], sizes: np.ndarray, kind: str | None = None, dec
             return Reading(name, whole[0])
         unread = min(map(np.isnan, readings), key=lambda bad: sizes[bad].sum())
         # A few codes such as 2, 4 and "more" are categories. Many numbers are a measurement.
-        measured = (~unread).sum() > 6 or any(re.search(r"\d[.,]\d", c) for c in np.array(cells)[~unread])
+        measured = (~unread).sum() > 6 or any(
+            re.search(r"\d[.,]\d", c) for c in np.array(cells)[~unread]
+        )
         if kind or (measured and sizes[unread].sum() < 0.5 * sizes.sum()):
-            raise Unreadable(cells[unread.argmax()], f"is not a {name} like the rest of the column: correct or empty it")
-    if len(cells) > 20 and all(map(_QUANTITY.fullmatch, cells)) and any(re.search(r"\d[.,]\d| ", c) for c in cells):
+            raise Unreadable(
+                cells[unread.argmax()],
+                f"is not a {name} like the rest of the column: correct or empty it",
+            )
+    if (
+        len(cells) > 20
+        and all(map(_QUANTITY.fullmatch, cells))
+        and any(re.search(r"\d[.,]\d| ", c) for c in cells)
+    ):
         raise Unreadable(cells[0], "is a number with a unit: move the unit to the column's name")
     return None

@@ -41,6 +41,15 @@ class Selection(NamedTuple):
     complete: bool
 
 
+def _sample_rows(columns: int) -> int:
+    return min(SAMPLE_ROWS, max(2048, _SAMPLE_CELLS // columns))
+
+
+def bytes_to_sample(rows: int, columns: int) -> int:
+    """The memory that choosing and scaling the sample takes."""
+    return 56 * min(rows, _sample_rows(columns)) * columns
+
+
 def chunks(matrix: np.ndarray, rows: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
     """The matrix in float64 blocks of bounded size."""
     rows = rows or max(1, min(2 * SAMPLE_ROWS, _CHUNK_CELLS // max(matrix.shape[1], 1)))
@@ -88,7 +97,9 @@ def _keys(block: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndar
     scale = np.pi / np.where(high > low, high - low, 1)
     ends = [((end * scale).view(np.uint64) >> np.uint64(38)) for end in (block - low, high - block)]
     exact = block.view(np.uint64)
-    return _mix((ends[0] + (ends[1] << np.uint64(26))) @ salts), _mix((exact ^ (exact >> np.uint64(32))) @ salts)
+    return _mix((ends[0] + (ends[1] << np.uint64(26))) @ salts), _mix(
+        (exact ^ (exact >> np.uint64(32))) @ salts
+    )
 
 
 def _ranks(codes: np.ndarray) -> np.ndarray:
@@ -109,12 +120,23 @@ def _earliest(entries: np.ndarray, limit: int) -> tuple[np.ndarray, bool]:
     return merged[ranks < max(np.partition(ranks, limit)[limit], 1)], False
 
 
-_ENTRY = np.dtype([("key", "u8"), ("exact", "u8"), ("code", "i8"), ("weight", "f8"), ("row", "i8"), ("rank", "i8")])
+_ENTRY = np.dtype(
+    [
+        ("key", "u8"),
+        ("exact", "u8"),
+        ("code", "i8"),
+        ("weight", "f8"),
+        ("row", "i8"),
+        ("rank", "i8"),
+    ]
+)
 
 
-def select(matrix: np.ndarray, targets: Targets, low: np.ndarray, high: np.ndarray, group: Group) -> Selection:
+def select(
+    matrix: np.ndarray, targets: Targets, low: np.ndarray, high: np.ndarray, group: Group
+) -> Selection:
     """The sample, found in one pass and bounded memory."""
-    limit = min(SAMPLE_ROWS, max(2048, _SAMPLE_CELLS // matrix.shape[1]))
+    limit = _sample_rows(matrix.shape[1])
     kept, complete = np.empty(0, _ENTRY), True
     for span, block in chunks(matrix):
         new = np.empty(len(block), _ENTRY)

@@ -54,7 +54,9 @@ class Scaler(NamedTuple):
         values = (_warp(values) if self.warped else values) * self.gains + self.offsets
         if not len(self.flag_sources):
             return values
-        return np.concatenate([values, self._flags(block) * self.flag_height + self.flag_offsets], axis=1)
+        return np.concatenate(
+            [values, self._flags(block) * self.flag_height + self.flag_offsets], axis=1
+        )
 
     def inverse(self, inputs: Float[np.ndarray, "n p"]) -> Float[np.ndarray, "n k"]:
         """The numeric inputs, back in their columns' units."""
@@ -70,7 +72,9 @@ def _warp(values: np.ndarray) -> np.ndarray:
     return np.arcsinh(values).clip(-_REACH, _REACH)
 
 
-def fit_scaler(sample: Float[np.ndarray, "n c"], schema: Schema, style: Style, group: Group) -> Scaler:
+def fit_scaler(
+    sample: Float[np.ndarray, "n c"], schema: Schema, style: Style, group: Group
+) -> Scaler:
     """The scaler for the distinct rows of a sample."""
     ordered = np.sort(np.ascontiguousarray(sample.T))
     low, medians, high = (group.quantiles(ordered, share) for share in (0, 0.5, 1))
@@ -79,18 +83,41 @@ def fit_scaler(sample: Float[np.ndarray, "n c"], schema: Schema, style: Style, g
     # Values that differ only by rounding are constant.
     varies = high / 2 - low / 2 > 4e-16 * np.maximum(abs(low), abs(high))
     sources = np.flatnonzero(varies & ~coded)
-    flags = [(k, code) for k in np.flatnonzero(coded & varies) for code in range(len(schema.columns[k].levels))]
+    flags = [
+        (k, code)
+        for k in np.flatnonzero(coded & varies)
+        for code in range(len(schema.columns[k].levels))
+    ]
     flags += [(k, np.nan) for k in np.flatnonzero((gaps > 0) & (gaps < rows))]
     flag_sources, flag_codes = np.array(flags).reshape(-1, 2).T
     medians, ones = medians[sources], np.ones(len(sources))
-    scaler = Scaler(sources, medians, ones, ones, medians, flag_sources.astype(int), flag_codes, np.zeros(len(flags)), np.asarray(1.0), np.False_)
+    scaler = Scaler(
+        sources,
+        medians,
+        ones,
+        ones,
+        medians,
+        flag_sources.astype(int),
+        flag_codes,
+        np.zeros(len(flags)),
+        np.asarray(1.0),
+        np.False_,
+    )
     if style != "warped":
         return scaler
     # Deviations of zero are left out, or a mostly constant column would have no spread.
     deviations = np.abs(ordered[sources] - medians[:, None])
-    spreads = _KNEE * 1.4826 * group.quantiles(np.sort(np.where(deviations > 0, deviations, np.nan)), 0.5)
-    scaler = scaler._replace(spreads=spreads, offsets=0 * ones, flag_height=np.asarray(_FLAG_HEIGHT), warped=np.True_)
+    spreads = (
+        _KNEE * 1.4826 * group.quantiles(np.sort(np.where(deviations > 0, deviations, np.nan)), 0.5)
+    )
+    scaler = scaler._replace(
+        spreads=spreads, offsets=0 * ones, flag_height=np.asarray(_FLAG_HEIGHT), warped=np.True_
+    )
     inputs = scaler.transform(sample).clip(-_WINSOR, _WINSOR)
     means = group.sum(inputs.sum(0)) / rows
     deviations = np.sqrt(group.sum(((inputs - means) ** 2).sum(0)) / rows)[: len(sources)]
-    return scaler._replace(gains=1 / deviations, offsets=-means[: len(sources)] / deviations, flag_offsets=-means[len(sources) :])
+    return scaler._replace(
+        gains=1 / deviations,
+        offsets=-means[: len(sources)] / deviations,
+        flag_offsets=-means[len(sources) :],
+    )

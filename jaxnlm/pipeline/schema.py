@@ -46,30 +46,46 @@ class Schema(NamedTuple):
         elif table.shape[1] == self.width:
             positions = [column.position for column in self.columns]
         else:
-            raise ValueError(f"X has {table.shape[1]} features, but Model is expecting {self.width} features as input")
+            raise ValueError(
+                f"X has {table.shape[1]} features, but Model is expecting {self.width} features as input"
+            )
         if isinstance(table.data, np.ndarray) and not any(c.levels for c in self.columns):
             whole = positions == list(range(table.shape[1]))
             return table.data if whole else table.data[:, positions]
         matrix = np.empty((table.shape[0], len(positions)), order="F")
         for k, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
-            matrix[:, k] = _codes(table.column(position), column.levels) if column.levels else _numbers(table, position, column.kind)[1]
+            matrix[:, k] = (
+                _codes(table.column(position), column.levels)
+                if column.levels
+                else read_numbers(table, position, column.kind)[1]
+            )
         return matrix
 
     def _by_name(self, table: Table) -> list[int]:
         names = table.names or ()
-        known = {fold(name): k for k, name in enumerate(names)} | {name: k for k, name in enumerate(names)}
-        found = [known.get(column.name, known.get(fold(column.name), -1)) for column in self.columns]
+        known = {fold(name): k for k, name in enumerate(names)} | {
+            name: k for k, name in enumerate(names)
+        }
+        found = [
+            known.get(column.name, known.get(fold(column.name), -1)) for column in self.columns
+        ]
         if absent := [c.name for c, k in zip(self.columns, found, strict=True) if k < 0]:
             spare = [name for k, name in enumerate(names) if k not in set(found)]
             hint = suggestion(absent[0], spare).replace("the columns are", "the other columns are")
-            raise ValueError(f"the model needs these columns, which are missing: {listed(absent)}{hint}")
+            raise ValueError(
+                f"the model needs these columns, which are missing: {listed(absent)}{hint}"
+            )
         return found
 
 
-def infer_schema(table: Table, weights: np.ndarray | None, group: Group) -> tuple[Schema, np.ndarray, dict[str, str]]:
+def infer_schema(
+    table: Table, weights: np.ndarray | None, group: Group
+) -> tuple[Schema, np.ndarray, dict[str, str]]:
     """The schema, the encoded matrix, and why each dropped column was dropped."""
     if group.sharded and any(table.column(k).dtype.kind in "OM" for k in range(table.shape[1])):
-        raise ValueError("a distributed fit takes numeric columns only: encode text and dates first")
+        raise ValueError(
+            "a distributed fit takes numeric columns only: encode text and dates first"
+        )
     if group.sharded or (isinstance(table.data, np.ndarray) and table.names is None):
         numeric = tuple(Column(table.name(k), k, "number") for k in range(table.shape[1]))
         schema = Schema(numeric, len(numeric), table.names is not None)
@@ -78,8 +94,10 @@ def infer_schema(table: Table, weights: np.ndarray | None, group: Group) -> tupl
     columns, encoded, dropped = [], [], {}
     for position in range(table.shape[1]):
         name, cells = table.name(position), table.column(position)
-        coded = position in table.categorical or (cells.dtype == object and _ID_NAME.search(fold(name)))
-        kind, values = ("category", cells) if coded else _numbers(table, position, None)
+        coded = position in table.categorical or (
+            cells.dtype == object and _ID_NAME.search(fold(name))
+        )
+        kind, values = ("category", cells) if coded else read_numbers(table, position, None)
         levels: tuple[str, ...] = ()
         if kind == "category":
             levels = _levels(cells, weights)
@@ -87,7 +105,12 @@ def infer_schema(table: Table, weights: np.ndarray | None, group: Group) -> tupl
                 dropped[name] = "identifier or free text"
                 continue
             values = _codes(cells, levels)
-        elif kind == "number" and table.names and table.shape[1] > 1 and _is_serial(name, values[weights > 0]):
+        elif (
+            kind == "number"
+            and table.names
+            and table.shape[1] > 1
+            and _is_serial(name, values[weights > 0])
+        ):
             dropped[name] = "identifier"
             continue
         columns.append(Column(name, position, kind, levels))
@@ -108,21 +131,29 @@ def distinct(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
     return words, np.array([places.get(folded[cell], -1) for cell in raw], int)
 
 
-def _numbers(table: Table, position: int, kind: str | None) -> tuple[str, np.ndarray]:
+def read_numbers(table: Table, position: int, kind: str | None) -> tuple[str, np.ndarray]:
     """A column's kind and its values as floats, unless it is a category."""
     cells = table.column(position)
     if cells.dtype != object:
         own = "date" if cells.dtype.kind == "M" else "number"
-        values = (cells - np.datetime64(0, "D")) / np.timedelta64(1, "D") if own == "date" else cells
+        values = (
+            (cells - np.datetime64(0, "D")) / np.timedelta64(1, "D") if own == "date" else cells
+        )
         if kind not in (None, own) and not np.isnan(values).all():
-            raise ValueError(f"column {table.name(position)!r} holds {own}s, but was fitted on {kind}s")
+            raise ValueError(
+                f"column {table.name(position)!r} holds {own}s, but was fitted on {kind}s"
+            )
         return own, values
     words, places = distinct(cells)
     try:
-        reading = read_cells(words, np.bincount(places + 1, minlength=len(words) + 1)[1:], kind)
+        reading = read_cells(
+            words, np.bincount(places + 1, minlength=len(words) + 1)[1:], kind, table.decimal
+        )
     except Unreadable as error:
         row = int((places == words.index(error.cell)).argmax())
-        raise ValueError(f"column {table.name(position)!r}, {table.row(row)}: {cells[row]!r} {error}") from None
+        raise ValueError(
+            f"column {table.name(position)!r}, {table.row(row)}: {cells[row]!r} {error}"
+        ) from None
     if reading is None:
         return "category", cells
     return reading.kind, np.append(reading.values, np.nan)[places]

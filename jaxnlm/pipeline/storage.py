@@ -41,23 +41,41 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, or a loaded model, to exactly `path`. A failure leaves it as it was."""
     model = getattr(model, "model_", model)
     if not isinstance(model, Model):
-        raise TypeError("save takes a fitted jaxnlm classifier or a loaded model; has it been fitted?")
+        raise TypeError(
+            "save takes a fitted jaxnlm classifier or a loaded model; has it been fitted?"
+        )
     text = model.classes_.dtype == object
-    arrays = {"classes": model.classes_.astype(str) if text else model.classes_, "places": model.places, "offsets": model.offsets, "weights": model.weights}
+    arrays = {
+        "classes": model.classes_.astype(str) if text else model.classes_,
+        "places": model.places,
+        "offsets": model.offsets,
+        "weights": model.weights,
+    }
     kinds = {}
     for name, classes in _PARTS.items():
         if (part := getattr(model, name)) is not None:
             kinds[name] = next(kind for kind, cls in classes.items() if isinstance(part, cls))
             fields = vars(part) if dataclasses.is_dataclass(part) else part._asdict()
-            arrays |= {f"{name}.{key}": np.asarray(value) for key, value in fields.items() if value is not None}
+            arrays |= {
+                f"{name}.{key}": np.asarray(value)
+                for key, value in fields.items()
+                if value is not None
+            }
     header = {
-        "format": "jaxnlm", "version": FORMAT_VERSION, "kinds": kinds, "object_labels": bool(text),
-        "columns": [column._asdict() for column in model.schema.columns], "width": model.schema.width,
-        "named": model.schema.named, "facts": model.facts,
+        "format": "jaxnlm",
+        "version": FORMAT_VERSION,
+        "kinds": kinds,
+        "object_labels": bool(text),
+        "columns": [column._asdict() for column in model.schema.columns],
+        "width": model.schema.width,
+        "named": model.schema.named,
+        "facts": model.facts,
     }
     arrays["header"] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
     if (size := sum(array.nbytes for array in arrays.values())) > MAX_BYTES - 2**16:
-        raise ValueError(f"the model takes {size / 2**30:.1f} GiB, over the file's limit of 2 GiB: lower n_basis")
+        raise ValueError(
+            f"the model takes {size / 2**30:.1f} GiB, over the file's limit of 2 GiB: lower n_basis"
+        )
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -68,8 +86,12 @@ def load(path: str | os.PathLike[str]) -> Model:
         try:
             with zipfile.ZipFile(file) as archive:
                 size = sum(member.file_size for member in archive.infolist())
-            if size > min(MAX_BYTES, max(_ALWAYS_ALLOWED, _MAX_EXPANSION * os.fstat(file.fileno()).st_size)):
-                raise ModelFileError(f"{path} is too large for a jaxnlm model: it expands to {size / 2**20:,.0f} MiB")
+            if size > min(
+                MAX_BYTES, max(_ALWAYS_ALLOWED, _MAX_EXPANSION * os.fstat(file.fileno()).st_size)
+            ):
+                raise ModelFileError(
+                    f"{path} is too large for a jaxnlm model: it expands to {size / 2**20:,.0f} MiB"
+                )
             file.seek(0)
             with np.load(file, allow_pickle=False) as arrays:
                 header = json.loads(arrays["header"].tobytes())
@@ -81,10 +103,22 @@ def load(path: str | os.PathLike[str]) -> Model:
         except ModelFileError:
             raise
         except (
-            zipfile.BadZipFile, zlib.error, OSError, EOFError, MemoryError, RuntimeError,
-            ValueError, LookupError, TypeError, AttributeError, SyntaxError, tokenize.TokenError,
+            zipfile.BadZipFile,
+            zlib.error,
+            OSError,
+            EOFError,
+            MemoryError,
+            RuntimeError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            SyntaxError,
+            tokenize.TokenError,
         ) as error:
-            raise ModelFileError(f"{path} is not a jaxnlm model, or is truncated or corrupt ({error})") from error
+            raise ModelFileError(
+                f"{path} is not a jaxnlm model, or is truncated or corrupt ({error})"
+            ) from error
 
 
 def _assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
@@ -95,24 +129,47 @@ def _assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
             raise ValueError(f"{key} is not finite")
     parts: dict[str, Any] = {"posterior": None}
     for name, kind in header["kinds"].items():
-        fields = {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(f"{name}.")}
-        parts[name] = _PARTS[name][kind](**{key: str(a) if a.dtype.kind == "U" else a for key, a in fields.items()})
-    columns = tuple(Column(**column | {"levels": tuple(column["levels"])}) for column in header["columns"])
+        fields = {
+            key.partition(".")[2]: array
+            for key, array in arrays.items()
+            if key.startswith(f"{name}.")
+        }
+        parts[name] = _PARTS[name][kind](
+            **{key: str(a) if a.dtype.kind == "U" else a for key, a in fields.items()}
+        )
+    columns = tuple(
+        Column(**column | {"levels": tuple(column["levels"])}) for column in header["columns"]
+    )
     classes = arrays["classes"].astype(object) if header["object_labels"] else arrays["classes"]
     schema = Schema(columns, header["width"], header["named"])
-    return Model(classes, arrays["places"], arrays["offsets"], schema, weights=arrays["weights"], facts=header["facts"], **parts)
+    return Model(
+        classes,
+        arrays["places"],
+        arrays["offsets"],
+        schema,
+        weights=arrays["weights"],
+        facts=header["facts"],
+        **parts,
+    )
 
 
 def _checked(model: Model) -> Model:
     """The model, if its parts fit one another."""
     count, (size, m) = len(model.classes_), model.weights.shape
-    shapes = sorted(model.places.tolist()) == list(range(count)) and model.offsets.shape == (count,) and size == count - 1
+    shapes = (
+        sorted(model.places.tolist()) == list(range(count))
+        and model.offsets.shape == (count,)
+        and size == count - 1
+    )
     if isinstance(model.posterior, JointPosterior):
         shapes &= model.posterior.covariance.shape == (size * m, size * m)
     elif model.posterior is not None:
         shapes &= model.posterior.roots.shape[::2] == (count, m)
     shapes &= all(0 <= column.position < model.schema.width for column in model.schema.columns)
-    if not shapes or not np.isfinite(model.proba_of(np.full((1, len(model.schema.columns)), np.nan))).all():
+    if (
+        not shapes
+        or not np.isfinite(model.proba_of(np.full((1, len(model.schema.columns)), np.nan))).all()
+    ):
         raise ValueError("its arrays do not fit one another")
     Summary(model.facts).sections()
     return model

@@ -16,9 +16,18 @@ _ROUTES = {
     "evolved": "the evolved network's own weights, without a final fit",
 }
 _SETTINGS = {
-    "m": "centres", "centres": "placed by", "units": "product units", "search": "search", "generations": "generations",
-    "fitness": "fitness", "width": "width", "nu": "ν", "lam": "λ", "linear_share": "linear share of the prior",
-    "criterion": "chosen by", "centres_on_rows": "centres equal to a training row",
+    "m": "centres",
+    "centres": "placed by",
+    "units": "product units",
+    "search": "search",
+    "generations": "generations",
+    "fitness": "fitness",
+    "width": "width",
+    "nu": "ν",
+    "lam": "λ",
+    "linear_share": "linear share of the prior",
+    "criterion": "chosen by",
+    "centres_on_rows": "centres equal to a training row",
 }
 
 
@@ -27,6 +36,13 @@ def _shown(value: Any) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     # Control characters in a label or a name must not act on the terminal.
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def aligned(rows: list[Any]) -> list[str]:
+    """Indented lines, in which the rows' cells form columns."""
+    cells = [[_shown(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 class Summary(NamedTuple):
@@ -39,23 +55,43 @@ class Summary(NamedTuple):
         """Titled tables."""
         facts, settings = self.facts, self.facts["settings"]
         columns = sorted(facts["columns"], key=lambda column: -column["importance"])
-        rows = [(c["name"], f"{c['importance']:.1%}", c["treatment"]) for c in columns[:most_columns]]
+        rows = [
+            (c["name"], f"{c['importance']:.1%}", c["treatment"]) for c in columns[:most_columns]
+        ]
         if len(rows) < len(columns):
-            rows.append((f"and {len(columns) - len(rows)} more", "", "listed in the summary's facts"))
-        names = {"gic": "GIC", "gbic": "GBIC", "alo": "ALO", "deviance": "deviance", "edf": "degrees of freedom"}
+            rows.append(
+                (f"and {len(columns) - len(rows)} more", "", "listed in the summary's facts")
+            )
+        names = {
+            "gic": "GIC",
+            "gbic": "GBIC",
+            "alo": "ALO",
+            "deviance": "deviance",
+            "edf": "degrees of freedom",
+        }
         floor = [("note", "λ is at its floor")] if settings.get("at_floor") else []
         return {
             f"{facts['model']} classifier": [
                 ("observations", float(sum(facts["totals"]))),
                 ("sample weights", _WEIGHTS[facts["weights"]]),
-                *([("class weights", "added to the intercepts after the fit")] * facts["class_weighted"]),
+                *(
+                    [("class weights", "added to the intercepts after the fit")]
+                    * facts["class_weighted"]
+                ),
                 ("route", _ROUTES[facts["route"]]),
                 ("fit", facts["status"]),
                 ("leave-one-out error", self._error()),
             ],
             "Classes": list(zip(facts["classes"], facts["totals"], strict=True)),
-            "Settings": [(label, settings[key]) for key, label in _SETTINGS.items() if key in settings] + floor,
-            "Criteria": [(label, facts["criteria"][key]) for key, label in names.items() if facts["criteria"][key] is not None],
+            "Settings": [
+                (label, settings[key]) for key, label in _SETTINGS.items() if key in settings
+            ]
+            + floor,
+            "Criteria": [
+                (label, facts["criteria"][key])
+                for key, label in names.items()
+                if facts["criteria"][key] is not None
+            ],
             "Columns, by importance": rows,
         }
 
@@ -69,20 +105,27 @@ class Summary(NamedTuple):
     def __repr__(self) -> str:
         lines = []
         for title, rows in self.sections(_MOST_COLUMNS).items():
-            cells = [[_shown(cell) for cell in row] for row in rows]
-            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-            body = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-            lines += [title, *body, ""] if body else []
+            lines += [title, *aligned(rows), ""] if rows else []
         return "\n".join(lines + (["Formula", self.formula] if self.formula else [])).rstrip()
 
     def _repr_html_(self) -> str:
         parts = []
         for title, rows in self.sections(10 * _MOST_COLUMNS).items():
             body = "".join(
-                "<tr>" + "".join(f'<td style="text-align:left">{html.escape(_shown(cell))}</td>' for cell in row) + "</tr>"
+                "<tr>"
+                + "".join(
+                    f'<td style="text-align:left">{html.escape(_shown(cell))}</td>' for cell in row
+                )
+                + "</tr>"
                 for row in rows
             )
-            parts += [f"<section><h3>{html.escape(title)}</h3><table>{body}</table></section>"] if rows else []
+            parts += (
+                [f"<section><h3>{html.escape(title)}</h3><table>{body}</table></section>"]
+                if rows
+                else []
+            )
         if self.formula:
-            parts.append(f"<section><h3>Formula</h3><pre>{html.escape(self.formula)}</pre></section>")
+            parts.append(
+                f"<section><h3>Formula</h3><pre>{html.escape(self.formula)}</pre></section>"
+            )
         return "".join(parts)

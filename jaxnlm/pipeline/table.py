@@ -22,12 +22,14 @@ class Table(NamedTuple):
             datetime64 or objects, with NaN, NaT or None for a missing value.
         categorical: The positions of columns that their frame declares categorical.
         lines: Each row's line in the file that it came from, if any.
+        decimal: The decimal mark of numbers written as text, if it is known.
     """
 
     names: tuple[str, ...] | None
     data: np.ndarray | list[np.ndarray]
     categorical: frozenset[int] = frozenset()
     lines: np.ndarray | None = None
+    decimal: str | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,7 +61,7 @@ class Table(NamedTuple):
         kept = sorted(set(range(self.shape[1])) - set(positions))
         categorical = frozenset(k for k, old in enumerate(kept) if old in self.categorical)
         names = tuple(map(self.name, kept))
-        return Table(names, [self.column(k) for k in kept], categorical, self.lines)
+        return Table(names, [self.column(k) for k in kept], categorical, self.lines, self.decimal)
 
 
 def fold(text: str) -> str:
@@ -93,7 +95,9 @@ def as_table(data: Any) -> Table:
     rows, columns = table.shape
     for size, what in ((columns, "feature"), (rows, "sample")):
         if not size:
-            raise ValueError(f"X has 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required.")
+            raise ValueError(
+                f"X has 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
+            )
     if columns > MAX_COLUMNS:
         raise ValueError(f"X has {columns:,} columns, over the limit of {MAX_COLUMNS:,}")
     if table.names and len(set(table.names)) < columns:
@@ -106,7 +110,10 @@ def _convert(data: Any) -> Table:
     if hasattr(data, "toarray"):
         raise TypeError("sparse input is not supported: pass X.toarray()")
     if isinstance(data, Mapping):
-        columns = [_typed(np.asarray(values, None if hasattr(values, "dtype") else object)) for values in data.values()]
+        columns = [
+            typed(np.asarray(values, None if hasattr(values, "dtype") else object))
+            for values in data.values()
+        ]
         if len({column.shape for column in columns}) > 1 or any(c.ndim != 1 for c in columns):
             raise ValueError("every column must be a vector of the same length")
         return Table(tuple(map(str, data)), columns)
@@ -122,7 +129,7 @@ def _convert(data: Any) -> Table:
         return Table(None, array)
     # NumPy would turn the numbers in a mixed list into text.
     array = array if hasattr(data, "dtype") else np.asarray(data, object)
-    return Table(None, [_typed(column) for column in array.T])
+    return Table(None, [typed(column) for column in array.T])
 
 
 def _from_frame(data: Any) -> Table:
@@ -138,13 +145,13 @@ def _from_frame(data: Any) -> Table:
         if series.dtype.is_numeric():
             columns.append(series.cast(nw.Float64).to_numpy().astype(float, copy=False))
         else:
-            columns.append(_typed(np.fromiter(series.to_list(), object)))
+            columns.append(typed(np.fromiter(series.to_list(), object)))
         if series.dtype in (nw.Categorical, nw.Enum):
             categorical.add(position)
     return Table(names, columns, frozenset(categorical))
 
 
-def _typed(values: np.ndarray) -> np.ndarray:
+def typed(values: np.ndarray) -> np.ndarray:
     """A column as floats, as dates or as text."""
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
@@ -161,7 +168,9 @@ def _typed(values: np.ndarray) -> np.ndarray:
     if all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
         return np.array(cells, float)
     if all(issubclass(kind, datetime.timedelta) for kind in kinds):
-        return np.array([cell if cell is None else cell.total_seconds() / 86400 for cell in cells], float)
+        return np.array(
+            [cell if cell is None else cell.total_seconds() / 86400 for cell in cells], float
+        )
     if all(issubclass(kind, datetime.date) for kind in kinds):
         return np.array([_utc(cell) for cell in cells], "datetime64[us]")
     return np.array([cell if cell is None else as_text(cell) for cell in cells], object)

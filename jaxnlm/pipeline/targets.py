@@ -60,16 +60,17 @@ def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
     return labels
 
 
-def read_targets(y: Any, sample_weight: Any, table: Table, group: Group, name: str | None = None) -> Targets:
+def read_targets(y: Any, sample_weight: Any, table: Table, group: Group, name: str) -> Targets:
     """Check and encode the labels and weights of a fit."""
-    name = name or str(getattr(y, "name", None) or "y")
     labels = read_labels(y, table, name)
     weights, reading = read_weights(sample_weight, table, group)
     classes = group.union(np.unique(labels if weights is None else labels[weights > 0]))
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(np.int32)
     totals = group.sum(np.bincount(codes, weights, len(classes)).astype(float))
     if len(classes) < 2:
-        raise ValueError(f"column {name!r} has only one class, {classes.tolist()[0]!r}: a classifier needs two")
+        raise ValueError(
+            f"column {name!r} has only one class, {classes.tolist()[0]!r}: a classifier needs two"
+        )
     _refuse_non_classes(classes, float(group.sum(np.asarray(len(labels)))), name)
     return Targets(classes, codes, weights, reading, totals)
 
@@ -90,7 +91,9 @@ def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
             f"with {len(classes):,} different values in {rows:,.0f} rows"
         )
     if len(classes) > MAX_CLASSES:
-        raise ValueError(f"column {name!r} has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}")
+        raise ValueError(
+            f"column {name!r} has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}"
+        )
 
 
 def read_weights(sample_weight: Any, table: Table, group: Group) -> tuple[np.ndarray | None, str]:
@@ -100,10 +103,14 @@ def read_weights(sample_weight: Any, table: Table, group: Group) -> tuple[np.nda
     weights = np.asarray(sample_weight, float)
     weights = np.full(table.shape[0], weights) if weights.ndim == 0 else weights
     if weights.shape != table.shape[:1]:
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {table.shape[0]} rows")
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {table.shape[0]} rows"
+        )
     if (bad := ~np.isfinite(weights) | (weights < 0)).any():
         row = int(bad.argmax())
-        raise ValueError(f"weights must be finite and not negative, but {table.row(row)} has {weights[row]}")
+        raise ValueError(
+            f"weights must be finite and not negative, but {table.row(row)} has {weights[row]}"
+        )
     largest = group.max(weights.max())
     if not largest:
         raise ValueError("every sample weight is zero")
@@ -128,7 +135,9 @@ def class_offsets(class_weight: Any, targets: Targets) -> np.ndarray:
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
     unknown = [label for label in class_weight if label not in classes]
     if unknown and any(label not in class_weight for label in classes):
-        raise ValueError(f"class_weight names {listed(unknown)}, but the classes are {listed(classes)}")
+        raise ValueError(
+            f"class_weight names {listed(unknown)}, but the classes are {listed(classes)}"
+        )
     weights = np.array([class_weight.get(label, 1) for label in classes], float)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise ValueError("class weights must be finite, not negative and not all zero")

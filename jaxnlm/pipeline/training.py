@@ -10,15 +10,16 @@ from ..model.scoring import Status
 from ..search.group import Cluster, Group, padded
 from ..search.training import Found, Training, on_grid
 from . import runtime
-from .fitted import Model
-from .sample import chunks, column_ranges, select
-from .scaling import Style, fit_scaler
-from .schema import infer_schema
 from .facts import describe
-from .table import as_table, listed
-from .targets import class_offsets, read_targets
+from .fitted import Model
+from .sample import bytes_to_sample, chunks, column_ranges, select
+from .scaling import Scaler, Style, fit_scaler
+from .schema import Schema, infer_schema
+from .table import Table, as_table, listed
+from .targets import Targets, class_offsets, read_targets
 
 MAX_ROWS = 2**31 - 1
+_QUIET_SECONDS = 1.0
 
 
 class Method(NamedTuple):
@@ -30,44 +31,96 @@ class Method(NamedTuple):
     distributed: bool = False
 
 
+class Prepared(NamedTuple):
+    """A table and its labels, ready for a search. `places` are the labels' columns in the counts."""
+
+    data: Training
+    places: np.ndarray
+    schema: Schema
+    scaler: Scaler
+    dropped: dict[str, str]
+
+
+def prepare(
+    table: Table, targets: Targets, style: Style, group: Group, notify: Callable[[str], None]
+) -> Prepared:
+    """Encode, sample and scale a table."""
+    schema, matrix, dropped = infer_schema(table, targets.weights, group)
+    if len(set(widths := group.gather(matrix.shape[1]).tolist())) > 1:
+        raise ValueError(f"the processes have different numbers of columns: {listed(widths)}")
+    runtime.require_memory(bytes_to_sample(*matrix.shape), "use fewer columns")
+    chosen = select(matrix, targets, *column_ranges(matrix, targets, group, schema, table), group)
+    sample = np.asarray(matrix[chosen.rows], float)
+    scaler, places = fit_scaler(sample, schema, style, group), np.argsort(chosen.order)
+    runtime.require_memory(
+        32 * len(sample) * (len(scaler.owners) + len(places)),
+        "use fewer columns, categories or classes",
+    )
+
+    def rows_of(
+        block: np.ndarray, codes: np.ndarray, weights: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.zeros((len(block), len(places)))
+        counts[np.arange(len(block)), places[codes]] = weights
+        return scaler.transform(block), counts
+
+    def blocks(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for span, block in chunks(matrix, rows):
+            inputs, counts = rows_of(
+                block, targets.codes[span], 1 if targets.weights is None else targets.weights[span]
+            )
+            yield padded(inputs, rows), padded(counts, rows)
+
+    inputs, counts = rows_of(sample, targets.codes[chosen.rows], chosen.weights)
+    data = Training(
+        x=on_grid(inputs) if style == "warped" else inputs,
+        counts=counts,
+        positions=chosen.positions,
+        size=chosen.size,
+        totals=targets.totals[chosen.order],
+        unit=np.inf if targets.reading == "importance" else 1.0,
+        blocks=None if chosen.complete else blocks,
+        group=group,
+        notify=notify,
+    )
+    return Prepared(data, places, schema, scaler, dropped)
+
+
 def train(
-    method: Method, x: Any, y: Any, sample_weight: Any, class_weight: Any, *, verbose: bool
+    method: Method,
+    x: Any,
+    y: Any,
+    sample_weight: Any,
+    class_weight: Any,
+    *,
+    verbose: bool,
+    target: str | None = None,
 ) -> Model:
-    """Fit a model to a table and its labels."""
+    """Fit a model to a table and its labels, whose column is named `target`."""
     table = as_table(x)
     if table.shape[0] > MAX_ROWS:
         raise ValueError(f"X has {table.shape[0]:,} rows, over the limit of {MAX_ROWS:,} a process")
     with runtime.fitting(), _progress(verbose) as notify:
         group = Cluster() if method.distributed else Group()
-        targets = read_targets(y, sample_weight, table, group)
+        targets = read_targets(y, sample_weight, table, group, target or "y")
         offsets = class_offsets(class_weight, targets)
-        schema, matrix, dropped = infer_schema(table, targets.weights, group)
-        if (group.gather(matrix.shape[1]) != matrix.shape[1]).any():
-            raise ValueError(f"the processes have different numbers of columns: {listed(group.gather(matrix.shape[1]).tolist())}")
-        low, high = column_ranges(matrix, targets, group, schema, table)
-        chosen = select(matrix, targets, low, high, group)
-        sample = np.asarray(matrix[chosen.rows], float)
-        scaler = fit_scaler(sample, schema, method.style, group)
-        places = np.argsort(chosen.order)
-
-        def prepared(block: np.ndarray, codes: np.ndarray, weights: Any) -> tuple[np.ndarray, np.ndarray]:
-            counts = np.zeros((len(block), len(places)))
-            counts[np.arange(len(block)), places[codes]] = weights
-            return scaler.transform(block), counts
-
-        def blocks(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for span, block in chunks(matrix, rows):
-                inputs, counts = prepared(block, targets.codes[span], 1 if targets.weights is None else targets.weights[span])
-                yield padded(inputs, rows), padded(counts, rows)
-
-        inputs, counts = prepared(sample, targets.codes[chosen.rows], chosen.weights)
-        inputs = on_grid(inputs) if method.style == "warped" else inputs
-        unit = np.inf if targets.reading == "importance" else 1.0
-        data = Training(inputs, counts, chosen.positions, chosen.size, targets.totals[chosen.order], unit, None if chosen.complete else blocks, group, notify)
+        data, places, schema, scaler, dropped = prepare(table, targets, method.style, group, notify)
         found = method.search(data)
         if found.status != Status.CONVERGED or not np.isfinite(found.weights).all():
-            raise RuntimeError(f"no candidate model could be fitted: {Status(found.status).message}")
-        model = Model(targets.classes, places, offsets, schema, scaler, found.basis, found.weights, found.posterior, {})
+            raise RuntimeError(
+                f"no candidate model could be fitted: {Status(found.status).message}"
+            )
+        model = Model(
+            targets.classes,
+            places,
+            offsets,
+            schema,
+            scaler,
+            found.basis,
+            found.weights,
+            found.posterior,
+            {"target": target},
+        )
         model.facts.update(describe(model, method.name, found, data, targets, dropped))
         return model
 
@@ -80,5 +133,10 @@ def _progress(verbose: bool) -> Iterator[Callable[[str], None]]:
         return
     from tqdm import tqdm
 
-    with tqdm(bar_format="{elapsed} {desc}", desc="preparing", leave=False) as line:
-        yield line.set_description_str
+    with tqdm(bar_format="{elapsed} {desc}", leave=False, delay=_QUIET_SECONDS, miniters=0) as line:
+
+        def notify(step: str) -> None:
+            line.set_description_str(step, refresh=False)
+            line.update()
+
+        yield notify

@@ -60,7 +60,9 @@ def search(data: Training, options: Options, affordable: Callable[[int], bool]) 
     inputs = data.x.shape[1]
     # Padding the inputs lets tables with a few more or fewer columns share compiled programs.
     padding = ((0, 0), (0, -inputs % 8 if inputs else 8))
-    blocks = data.blocks and (lambda rows, source=data.blocks: ((np.pad(x, padding), c) for x, c in source(rows)))
+    blocks = data.blocks and (
+        lambda rows, source=data.blocks: ((np.pad(x, padding), c) for x, c in source(rows))
+    )
     data = data._replace(x=np.pad(data.x, padding), blocks=blocks)
     state = _Search(data, options, inputs)
     best = state.start()
@@ -88,33 +90,57 @@ class _Search:
         total = data.group.sum(data.counts.sum())
         mixed = options.precision == "mixed" and data.size > _SMALL_ROWS and total < 1e7
         self.trials = Trials(data, weights, np.float32 if mixed else np.float64)
-        floor = max(least_ridge(total, self.trials.counts.dtype), GIC_LEAST_LAMBDA * total * (options.criterion == "gic"))
+        floor = max(
+            least_ridge(total, self.trials.counts.dtype),
+            GIC_LEAST_LAMBDA * total * (options.criterion == "gic"),
+        )
         self.top = float(-np.log(floor) / 2)
         self.record: list[dict[str, Any]] = []
 
     def basis(self, data: Training, m: int, smoothing: Smoothing) -> tuple[Centres, KernelBasis]:
         options, width = self.options, data.x.shape[1]
-        blank = KernelBasis(np.zeros((m, width)), np.zeros(width), np.asarray(float(options.linear)), np.ones(m, bool), options.radial)
+        blank = KernelBasis(
+            np.zeros((m, width)),
+            np.zeros(width),
+            np.asarray(float(options.linear)),
+            np.ones(m, bool),
+            options.radial,
+        )
         basis = smoothing.apply(blank)
         centres = place(data, m, basis.scales, options.centres, options.min_cluster_size)
         return centres, dataclasses.replace(basis, centres=centres.places, mask=centres.mask)
 
     def start(self) -> _Candidate:
-        head, small = self.data.head(max(_GRADIENT_ROWS, 4 * len(self.data.totals))), self.data.size <= _SMALL_ROWS
+        head, small = (
+            self.data.head(max(_GRADIENT_ROWS, 4 * len(self.data.totals))),
+            self.data.size <= _SMALL_ROWS,
+        )
         m = min(64 if small else 128, self.sizes[0])
         centres, basis = self.basis(head, m, Smoothing(0, 0, 0, np.zeros(self.inputs)))
-        smoothing, weights = learn_smoothing(head, basis, self.trials.counts.dtype, self.inputs, self.options.learn_scales, 12 if small else 20, self.record)
+        smoothing, weights = learn_smoothing(
+            head,
+            basis,
+            self.trials.counts.dtype,
+            self.inputs,
+            self.options.learn_scales,
+            12 if small else 20,
+            self.record,
+        )
         smoothing = self.moved(smoothing, "amplitude", 0)
         basis = smoothing.apply(basis)
         if m == self.sizes[0] and head.size == self.data.size:
             white = self.trials.whiten(basis)
-            return self.judge(smoothing, centres, self.trials.fit(basis, white, smoothing.ridge, weights))
+            return self.judge(
+                smoothing, centres, self.trials.fit(basis, white, smoothing.ridge, weights)
+            )
         weights = weights @ self.trials.whiten(basis).transform
         factors = self.data.group.sum(self.data.counts.sum(0)) / head.totals
         weights[:, 0] += np.log(factors[:-1] / factors[-1])
         return self.with_centres(self.sizes[0], smoothing, basis, weights)
 
-    def with_centres(self, m: int, smoothing: Smoothing, old: KernelBasis, weights: np.ndarray) -> _Candidate:
+    def with_centres(
+        self, m: int, smoothing: Smoothing, old: KernelBasis, weights: np.ndarray
+    ) -> _Candidate:
         """A fit on `m` new centres, started from the function that `weights` give on `old`."""
         centres, basis = self.basis(self.data, m, smoothing)
         white = self.trials.whiten(basis)
@@ -125,9 +151,15 @@ class _Search:
     def judge(self, smoothing: Smoothing, centres: Centres, trial: Trial) -> _Candidate:
         criteria = {name: float(value) for name, value in trial.criteria._asdict().items()}
         m, name = int(centres.mask.sum()), self.options.criterion
-        self.record.append({"stage": "refine", "m": m, **smoothing.entry(self.data.totals.sum()), **criteria})
+        self.record.append(
+            {"stage": "refine", "m": m, **smoothing.entry(self.data.totals.sum()), **criteria}
+        )
         self.data.notify(f"{m} centres: {name.upper()} {criteria[name]:.1f}")
-        value = criteria[name] + smoothing.prior()[0] - smoothing._replace(amplitude=1, width=0, linear=0).prior()[0]
+        value = (
+            criteria[name]
+            + smoothing.prior()[0]
+            - smoothing._replace(amplitude=1, width=0, linear=0).prior()[0]
+        )
         usable = trial.status == Status.CONVERGED and np.isfinite(value)
         return _Candidate(value if usable else np.inf, smoothing, centres, trial)
 
@@ -142,7 +174,9 @@ class _Search:
         if name == "width":
             return smoothing._replace(width=smoothing.width + step)
         step = min(step, self.top - smoothing.amplitude)
-        return smoothing._replace(amplitude=smoothing.amplitude + step, linear=smoothing.linear + step)
+        return smoothing._replace(
+            amplitude=smoothing.amplitude + step, linear=smoothing.linear + step
+        )
 
     def along(self, origin: _Candidate, name: str) -> _Candidate:
         """Step while the criterion falls, so that no range limits the search, then interpolate."""
@@ -157,7 +191,11 @@ class _Search:
             last = best.trial
             basis = smoothing.apply(last.basis)
             white = last.white if name == "amplitude" else self.trials.whiten(basis)
-            tried = self.judge(smoothing, best.centres, self.trials.fit(basis, white, smoothing.ridge, last.weights, last))
+            tried = self.judge(
+                smoothing,
+                best.centres,
+                self.trials.fit(basis, white, smoothing.ridge, last.weights, last),
+            )
             values[position] = tried.value
             if tried.value >= best.value:
                 return False
@@ -170,13 +208,19 @@ class _Search:
             if at:
                 break
         below, above = values.get(at - 1, np.inf), values.get(at + 1, np.inf)
-        if np.isfinite(bend := below + above - 2 * best.value) and (below - above) ** 2 > 8 * bend * max(0.3, 0.005 * best.value):
+        if np.isfinite(bend := below + above - 2 * best.value) and (
+            below - above
+        ) ** 2 > 8 * bend * max(0.3, 0.005 * best.value):
             attempt(at + (below - above) / (2 * bend))
         return best
 
     def found(self, best: _Candidate) -> Found:
         trial, smoothing = self.trials.finish(best.trial), best.smoothing
-        basis = dataclasses.replace(trial.basis, centres=trial.basis.centres[:, : self.inputs], scales=trial.basis.scales[: self.inputs])
+        basis = dataclasses.replace(
+            trial.basis,
+            centres=trial.basis.centres[:, : self.inputs],
+            scales=trial.basis.scales[: self.inputs],
+        )
         settings = {
             "m": int(basis.mask.sum()),
             "width": float(np.exp(smoothing.width)),

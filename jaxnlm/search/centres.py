@@ -28,7 +28,9 @@ class Centres(NamedTuple):
     on_rows: Bool[np.ndarray, " m"]
 
 
-def touching(x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]) -> Bool[Array, " m"]:
+def touching(
+    x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[Array, "m p"]
+) -> Bool[Array, " m"]:
     """Which nodes equal a row of positive weight."""
     near = squared_distances(x, nodes) <= 1e-12 * ((nodes * nodes).sum(1)[None] + 1e-3)
     return (near & (weights[:, None] > 0)).any(0)
@@ -37,7 +39,9 @@ def touching(x: Float[Array, "n p"], weights: Float[Array, " n"], nodes: Float[A
 _compiled_step, _compiled_touching = program()(lloyd_step), program()(touching)
 
 
-def place(data: Training, slots: int, scales: np.ndarray, placement: Placement, least: int) -> Centres:
+def place(
+    data: Training, slots: int, scales: np.ndarray, placement: Placement, least: int
+) -> Centres:
     """`slots` centres, some perhaps masked, each the mean of at least `least` distinct rows."""
     m = min(slots, data.size if least == 1 else max(1, data.size // (2 * least)))
     data = data.head(max(2048, _ROWS_A_CENTRE * m))
@@ -53,9 +57,17 @@ def place(data: Training, slots: int, scales: np.ndarray, placement: Placement, 
         if data.group.sharded or data.size * m > _NUMPY_CELLS:
             rows, step, touch = data.group.rows(*rows), _compiled_step, _compiled_touching
         if placement == "som":
-            nodes = np.asarray(som_basis(*data.group.rows(data.x * scales)[:1], m, *data.group.rows(np.ones(len(data.x)))).centres)
+            nodes = np.asarray(
+                som_basis(
+                    *data.group.rows(data.x * scales)[:1], m, *data.group.rows(np.ones(len(data.x)))
+                ).centres
+            )
         for _ in range(_STEPS if placement == "kmeans" else 1):
             nodes, sizes = jax.device_get(step(*rows, nodes))
         on_rows = np.asarray(touch(*rows, nodes))
     mask = (sizes >= least) & ~(on_rows & (least > 1))
-    return Centres(padded(nodes / scales * mask[:, None], slots), padded(mask, slots), padded(on_rows & mask, slots))
+    return Centres(
+        padded(nodes / scales * mask[:, None], slots),
+        padded(mask, slots),
+        padded(on_rows & mask, slots),
+    )

@@ -76,21 +76,34 @@ def _powers(free: _Free) -> Float[Array, " m"]:
     return jnp.where(powers < 0, powers - 0.02, powers + 0.02)
 
 
-def _units(free: _Free, links: Array, logs: Float[Array, "p n"], shares: Array) -> Float[Array, "m n"]:
+def _units(
+    free: _Free, links: Array, logs: Float[Array, "p n"], shares: Array
+) -> Float[Array, "m n"]:
     # Dividing by a keeps a unit's sign, and so its weights, as a passes through zero.
     powers = _powers(free)[:, None]
-    return _standardised((jnp.exp(jnp.minimum(powers * dot(_directions(free, links), logs), 20)) - 1) / powers, shares)[0]
+    return _standardised(
+        (jnp.exp(jnp.minimum(powers * dot(_directions(free, links), logs), 20)) - 1) / powers,
+        shares,
+    )[0]
 
 
-def _improve(start: _Start, linear: Float[Array, "k n"], logs: Float[Array, "p n"], counts: Array) -> _Start:
+def _improve(
+    start: _Start, linear: Float[Array, "k n"], logs: Float[Array, "p n"], counts: Array
+) -> _Start:
     """Adam on one start."""
     total = counts.sum()
     shares, k = counts.sum(1) / total, len(linear)
-    freedom = len(start.free.weights) * (start.linear * k + start.links.any(1).sum(dtype=logs.dtype)) + 1
+    freedom = (
+        len(start.free.weights) * (start.linear * k + start.links.any(1).sum(dtype=logs.dtype)) + 1
+    )
 
     def loss(free: _Free, links: Array, sparsity: Array) -> Array:
         weights = free.weights * jnp.exp(free.gain)
-        eta = weights[:, :1] + dot(weights[:, 1 : 1 + k] * start.linear, linear) + dot(weights[:, 1 + k :], _units(free, links, logs, shares))
+        eta = (
+            weights[:, :1]
+            + dot(weights[:, 1 : 1 + k] * start.linear, linear)
+            + dot(weights[:, 1 + k :], _units(free, links, logs, shares))
+        )
         misfit = -(counts.T * normalise(jnp.pad(eta, ((0, 1), (0, 0))))[1]).sum()
         # A ridge whose λ has been integrated out, so that separable classes can take large weights.
         ridge = freedom / 2 * jnp.log1p((weights[:, 1:] ** 2).sum() / freedom)
@@ -99,17 +112,23 @@ def _improve(start: _Start, linear: Float[Array, "k n"], logs: Float[Array, "p n
 
     solver = optax.adam(optax.cosine_decay_schedule(_RATE, _STEPS, 0.05), b2=0.95)
 
-    def step(state: tuple[_Free, Array, Any], count: Array) -> tuple[tuple[_Free, Array, Any], None]:
+    def step(
+        state: tuple[_Free, Array, Any], count: Array
+    ) -> tuple[tuple[_Free, Array, Any], None]:
         free, links, memory = state
         cut = 2 * _STEPS // 3
         directions = _directions(free, links)
         links = jnp.where((count == cut) & (abs(directions) < _CUT), 0, links)
         free = free._replace(directions=directions)
-        updates, memory = solver.update(jax.grad(loss)(free, links, start.sparsity * (count < cut)), memory)
+        updates, memory = solver.update(
+            jax.grad(loss)(free, links, start.sparsity * (count < cut)), memory
+        )
         updates = updates._replace(directions=updates.directions / 2, gain=updates.gain / 3)
         return (optax.apply_updates(free, updates), links, memory), None
 
-    free, links, _ = jax.lax.scan(step, (start.free, start.links, solver.init(start.free)), jnp.arange(_STEPS))[0]
+    free, links, _ = jax.lax.scan(
+        step, (start.free, start.links, solver.init(start.free)), jnp.arange(_STEPS)
+    )[0]
     return start._replace(free=free, links=links)
 
 
@@ -117,7 +136,9 @@ def _judge(start: _Start, linear: Array, logs: Array, counts: Array) -> tuple[Ar
     """The charged GBIC of a start's terms, and its nλ, after MacKay's updates."""
     start = jax.tree.map(lambda a: a.astype(logs.dtype), start)
     total = counts.sum()
-    terms = jnp.concatenate([linear * start.linear, _units(start.free, start.links, logs, counts.sum(1) / total)])
+    terms = jnp.concatenate(
+        [linear * start.linear, _units(start.free, start.links, logs, counts.sum(1) / total)]
+    )
     problem = checked(Problem(with_intercept(terms.T), counts, ridge_penalty(len(terms))))
     route: Route = "exact" if start.free.weights.size <= _EXACT_WEIGHTS else "matrix-free"
 
@@ -125,33 +146,57 @@ def _judge(start: _Start, linear: Array, logs: Array, counts: Array) -> tuple[Ar
         ridge = (freedom + 0.1) / ((weights * problem.penalty.times(weights)).sum() + 0.1)
         return jnp.clip(ridge, jnp.maximum(1e-5, 1e-9 * total), 1e3)
 
-    def refit(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    def refit(
+        state: tuple[Array, Array], _: None
+    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         weights, ridge = state
         fit = solve_white(problem, ridge / total, weights, 1e-4, 30, route)
         values = assess(problem, fit, route)[0]
-        return (fit.weights, strength(fit.weights, jnp.maximum(values.edf - len(weights), 0))), (values.gbic, ridge)
+        return (fit.weights, strength(fit.weights, jnp.maximum(values.edf - len(weights), 0))), (
+            values.gbic,
+            ridge,
+        )
 
-    weights = start.free.weights * jnp.exp(start.free.gain) * jnp.append(1, abs(terms).max(1) > 0)[None]
-    values, ridges = jax.lax.scan(refit, (weights, strength(weights, (weights[:, 1:] != 0).sum(dtype=logs.dtype) / 2)), length=2)[1]
+    weights = (
+        start.free.weights * jnp.exp(start.free.gain) * jnp.append(1, abs(terms).max(1) > 0)[None]
+    )
+    values, ridges = jax.lax.scan(
+        refit,
+        (weights, strength(weights, (weights[:, 1:] != 0).sum(dtype=logs.dtype) / 2)),
+        length=2,
+    )[1]
     values = jnp.where(jnp.isfinite(values), values, jnp.inf)
     return values.min() + CHARGE * jnp.log(total + 2) * start.links.sum(), ridges[values.argmin()]
 
 
-def _random_starts(key: Array, starts: int, units: int, linear: Array, logs: Array, counts: Array) -> _Start:
+def _random_starts(
+    key: Array, starts: int, units: int, linear: Array, logs: Array, counts: Array
+) -> _Start:
     """Start 0 has no unit. The others cycle through the numbers of units and the L1 strengths."""
     keys, index, (inputs, _) = jax.random.split(key, 3), jnp.arange(starts), logs.shape
     single = jnp.float32
     sizes = jnp.where(index == 0, 0, 1 + (index - 1) % units)
-    links = (jnp.arange(units)[None, :, None] < sizes[:, None, None]) & (abs(logs).max(1) > 0)[None, None]
+    links = (jnp.arange(units)[None, :, None] < sizes[:, None, None]) & (abs(logs).max(1) > 0)[
+        None, None
+    ]
     weights = jnp.zeros((starts, counts.shape[1] - 1, 1 + len(linear) + units), single)
-    weights = weights.at[..., -units:].set(0.3 * jax.random.normal(keys[2], weights[..., -units:].shape, single))
+    weights = weights.at[..., -units:].set(
+        0.3 * jax.random.normal(keys[2], weights[..., -units:].shape, single)
+    )
     free = _Free(
-        jax.random.normal(keys[0], (starts, units, inputs), single), 0.5 * jax.random.normal(keys[1], (starts, units), single),
-        weights, jnp.zeros(starts, single),
+        jax.random.normal(keys[0], (starts, units, inputs), single),
+        0.5 * jax.random.normal(keys[1], (starts, units), single),
+        weights,
+        jnp.zeros(starts, single),
     )
     turn = (index - 1) // units
     sparsity = jnp.where(turn // 2 % 2 == 0, 2.0, 5.0) * jnp.sqrt(counts.sum() / 200)
-    return _Start(free, links.astype(single), ((turn % 2 == 0) | (index == 0)).astype(single), sparsity.astype(single))
+    return _Start(
+        free,
+        links.astype(single),
+        ((turn % 2 == 0) | (index == 0)).astype(single),
+        sparsity.astype(single),
+    )
 
 
 def _variants(best: _Start, starts: int) -> _Start:
@@ -162,7 +207,9 @@ def _variants(best: _Start, starts: int) -> _Start:
     removed = jnp.maximum(index // 2, index // 2 * best.links.sum() // starts)
     many = jax.tree.map(lambda a: jnp.broadcast_to(a, (starts, *a.shape)), best)
     links = many.links * (ranks[None] >= removed[:, None, None])
-    return many._replace(links=links, linear=(index % 2).astype(links.dtype), sparsity=many.sparsity / 2)
+    return many._replace(
+        links=links, linear=(index % 2).astype(links.dtype), sparsity=many.sparsity / 2
+    )
 
 
 @partial(jax.jit, static_argnames=("max_units", "starts"))
@@ -191,17 +238,30 @@ def descend(
     counts = counts.astype(logs.dtype)
     shares = counts.sum(1) / counts.sum()
     present = (shares > 0)[None]
-    (linear, _), (logs, gains) = (_standardised(a.T.astype(logs.dtype), shares) for a in (linear, logs))
+    (linear, _), (logs, gains) = (
+        _standardised(a.T.astype(logs.dtype), shares) for a in (linear, logs)
+    )
     data = linear * present, logs * present * (gains < 1e5)[:, None], counts
     single = jax.tree.map(lambda a: a.astype(jnp.float32), data)
 
     def round_(candidates: _Start, _: None) -> tuple[_Start, tuple[_Start, Array, Array]]:
         improved = jax.vmap(lambda start: _improve(start, *single))(candidates)
         values, ridges = jax.lax.map(lambda start: _judge(start, *data), improved)
-        return _variants(jax.tree.map(lambda a: a[values.argmin()], improved), starts), (improved, values, ridges)
+        return _variants(jax.tree.map(lambda a: a[values.argmin()], improved), starts), (
+            improved,
+            values,
+            ridges,
+        )
 
     tried = jax.lax.scan(round_, _random_starts(key, starts, max_units, *data), length=2)[1]
     candidates, values, ridges = jax.tree.map(lambda a: a.reshape(2 * starts, *a.shape[2:]), tried)
     best = jax.tree.map(lambda a: a[values.argmin()].astype(logs.dtype), candidates)
     exponents = _powers(best.free)[:, None] * _directions(best.free, best.links) * gains[None]
-    return Units(exponents, best.linear > 0, ridges[values.argmin()] / counts.sum(), values.min(), values, candidates.links.any(2).sum(1))
+    return Units(
+        exponents,
+        best.linear > 0,
+        ridges[values.argmin()] / counts.sum(),
+        values.min(),
+        values,
+        candidates.links.any(2).sum(1),
+    )

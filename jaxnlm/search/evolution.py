@@ -38,7 +38,9 @@ class Evolved(NamedTuple):
         return with_intercept(product_units(logs, self.exponents))
 
 
-def fitness(networks: Network, logs: Float[Array, "n p"], counts: Float[Array, "n L"]) -> Float[Array, " networks"]:
+def fitness(
+    networks: Network, logs: Float[Array, "n p"], counts: Float[Array, "n L"]
+) -> Float[Array, " networks"]:
     """A = 1 / (1 + mean cross-entropy) of each network, a cache-sized batch at a time."""
     size, units, inputs = networks.exponents.shape
     wanted = max(1, _BATCH_CELLS // (len(logs) * units))
@@ -46,10 +48,14 @@ def fitness(networks: Network, logs: Float[Array, "n p"], counts: Float[Array, "
 
     def of(some: Network) -> Array:
         # The units are written out, so that XLA fuses them with the log odds in one pass.
-        powers = dot(some.exponents.swapaxes(0, 1).reshape(-1, inputs), logs.T).reshape(units, batch, -1)
+        powers = dot(some.exponents.swapaxes(0, 1).reshape(-1, inputs), logs.T).reshape(
+            units, batch, -1
+        )
         values = jnp.exp(jnp.minimum(powers, LOG_CEILING))
         weights = jnp.pad(some.coefficients, ((0, 0), (0, 1), (0, 0))).transpose(2, 1, 0)[..., None]
-        eta = jnp.pad(some.biases, ((0, 0), (0, 1))).T[..., None] + sum(weights[j] * values[j][None] for j in range(units))
+        eta = jnp.pad(some.biases, ((0, 0), (0, 1))).T[..., None] + sum(
+            weights[j] * values[j][None] for j in range(units)
+        )
         loss = -class_sum(counts.T[:, None] * normalise(eta)[1])[0].sum(1) / counts.sum()
         return 1 / (1 + loss)
 
@@ -102,30 +108,57 @@ def evolve(
     def generation(state: _State) -> _State:
         keys = jax.random.split(jax.random.fold_in(key, state.generation), 3)
         best, scores = jax.tree.map(lambda a: a[:elite], state[:2])
-        rest, rest_scores = jax.tree.map(lambda a: jnp.concatenate([a[elite:-elite], a[:elite]]), state[:2])
+        rest, rest_scores = jax.tree.map(
+            lambda a: jnp.concatenate([a[elite:-elite], a[:elite]]), state[:2]
+        )
         moved = parametric(keys[0], best, state.strengths[None] * (1 - scores)[:, None])
-        networks = jax.tree.map(lambda *a: jnp.concatenate(a), moved, structural(keys[1], rest, 1 - rest_scores))
+        networks = jax.tree.map(
+            lambda *a: jnp.concatenate(a), moved, structural(keys[1], rest, 1 - rest_scores)
+        )
         new = fitness(networks, logs, counts)
         gain = new[:elite] - scores
         # Simulated annealing, except that the best network always survives.
         chance = jnp.exp(gain / (1 - scores)).at[0].set(0)
         accept = (gain > 0) | (jax.random.uniform(keys[2], (elite,), logs.dtype) < chance)
         kept = jax.vmap(choose)(accept, (moved, new[:elite]), (best, scores))
-        networks, new = ranked(*jax.tree.map(lambda a, b: a.at[:elite].set(b), (networks, new), kept))
+        networks, new = ranked(
+            *jax.tree.map(lambda a, b: a.at[:elite].set(b), (networks, new), kept)
+        )
 
-        successes, due = state.successes + (gain > 0).sum(), (state.generation + 1) % _RULE_PERIOD == 0
+        successes, due = (
+            state.successes + (gain > 0).sum(),
+            (state.generation + 1) % _RULE_PERIOD == 0,
+        )
         factor = 1 + 0.1 * jnp.sign(5 * successes - _RULE_PERIOD * elite).astype(logs.dtype)
         record = jnp.stack([new[0], new[:elite].mean()])
         return _State(
-            networks, new, state.strengths * jnp.where(due, factor, 1), jnp.where(due, 0, successes),
-            jnp.maximum(record, state.record), jnp.where((record > state.record).any(), 0, state.idle + 1),
+            networks,
+            new,
+            state.strengths * jnp.where(due, factor, 1),
+            jnp.where(due, 0, successes),
+            jnp.maximum(record, state.record),
+            jnp.where((record > state.record).any(), 0, state.idle + 1),
             state.generation + 1,
         )
 
     shape = (10 * population, max_units, logs.shape[1], counts.shape[1] - 1)
     first = random_network(start_key, shape, logs.dtype)
     zero: Any = jnp.asarray(0)
-    state = _State(*ranked(first, fitness(first, logs, counts)), jnp.asarray([0.5, 1], logs.dtype), zero, jnp.zeros(2, logs.dtype), zero, zero)
-    state = jax.lax.while_loop(lambda s: (s.generation < generations) & (s.idle < patience), generation, state)
+    state = _State(
+        *ranked(first, fitness(first, logs, counts)),
+        jnp.asarray([0.5, 1], logs.dtype),
+        zero,
+        jnp.zeros(2, logs.dtype),
+        zero,
+        zero,
+    )
+    state = jax.lax.while_loop(
+        lambda s: (s.generation < generations) & (s.idle < patience), generation, state
+    )
     best = jax.tree.map(lambda a: a[0], state.networks)
-    return Evolved(best.exponents, jnp.column_stack([best.biases, best.coefficients]), state.fitness[0], state.generation)
+    return Evolved(
+        best.exponents,
+        jnp.column_stack([best.biases, best.coefficients]),
+        state.fitness[0],
+        state.generation,
+    )

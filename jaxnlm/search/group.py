@@ -64,7 +64,9 @@ class Group:
         Each row is sorted, with NaN last, and holds this process's values.
         """
         sizes = (~np.isnan(ordered)).sum(1)
-        return ordered[np.arange(len(ordered)), np.maximum(np.ceil(share * sizes).astype(int) - 1, 0)]
+        return ordered[
+            np.arange(len(ordered)), np.maximum(np.ceil(share * sizes).astype(int) - 1, 0)
+        ]
 
 
 class Cluster(Group):
@@ -80,7 +82,9 @@ class Cluster(Group):
 
     @cached_property
     def _shardings(self) -> list[NamedSharding]:
-        meshes = (Mesh(np.array(devices), ("rows",)) for devices in (jax.devices(), jax.local_devices()))
+        meshes = (
+            Mesh(np.array(devices), ("rows",)) for devices in (jax.devices(), jax.local_devices())
+        )
         return [NamedSharding(mesh, PartitionSpec("rows")) for mesh in meshes]
 
     def gather(self, array: Any) -> np.ndarray:
@@ -95,7 +99,10 @@ class Cluster(Group):
     def rows(self, *arrays: np.ndarray) -> list[jax.Array]:
         devices = jax.local_device_count()
         length = devices * bucket(-(-int(self.max(len(arrays[0]))) // devices))
-        return [jax.make_array_from_process_local_data(self._shardings[0], padded(a, length)) for a in arrays]
+        return [
+            jax.make_array_from_process_local_data(self._shardings[0], padded(a, length))
+            for a in arrays
+        ]
 
     def blocks(self, *arrays: np.ndarray) -> list[jax.Array]:
         length = len(arrays[0]) + -len(arrays[0]) % jax.local_device_count()

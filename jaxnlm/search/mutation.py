@@ -55,7 +55,13 @@ def random_network(key: Array, shape: tuple[int, int, int, int], dtype: Any) -> 
     share, _ = _draws(keys[1], (size, units, 1), dtype)
     exponents = _random_inputs(*_draws(keys[2], (size, units, inputs), dtype), share)
     weights = _draws(keys[3], (size, outputs, units + 1), dtype)[1]
-    return _tidy(Network(exponents * (jnp.arange(units)[None, :, None] < count), weights[..., 1:], weights[..., 0]))
+    return _tidy(
+        Network(
+            exponents * (jnp.arange(units)[None, :, None] < count),
+            weights[..., 1:],
+            weights[..., 0],
+        )
+    )
 
 
 def parametric(key: Array, network: Network, deviations: Float[Array, "b 2"]) -> Network:
@@ -66,7 +72,9 @@ def parametric(key: Array, network: Network, deviations: Float[Array, "b 2"]) ->
         return values + (values != 0) * noise * deviation.reshape(-1, *[1] * (values.ndim - 1))
 
     keys = jax.random.split(key, 3)
-    return _tidy(Network(*map(shaken, keys, network, (deviations[:, 0], deviations[:, 1], deviations[:, 1]))))
+    return _tidy(
+        Network(*map(shaken, keys, network, (deviations[:, 0], deviations[:, 1], deviations[:, 1])))
+    )
 
 
 def add_unit(key: Array, network: Network, fire: Bool[Array, " b"]) -> Network:
@@ -101,9 +109,15 @@ def _relink(key: Array, network: Network, fire: Bool[Array, " b"], add: bool) ->
     def changed(key: Array, values: Array, possible: Array, share: float, always: bool) -> Array:
         size = len(values)
         chance, weights = _draws(key, (size, values[0].size + 1), values.dtype)
-        amount, chance, weights = chance[:, :1, None], chance[:, 1:].reshape(values.shape), weights[:, 1:].reshape(values.shape)
+        amount, chance, weights = (
+            chance[:, :1, None],
+            chance[:, 1:].reshape(values.shape),
+            weights[:, 1:].reshape(values.shape),
+        )
         allowed = possible & ((values == 0) == add) & fire[:, None, None]
-        links, places = ((a.sum((1, 2), values.dtype, keepdims=True)) for a in (values != 0, allowed))
+        links, places = (
+            (a.sum((1, 2), values.dtype, keepdims=True)) for a in (values != 0, allowed)
+        )
         chosen = allowed & (chance * places < amount * share * links)
         chosen = chosen | _one_of(allowed, chance, (1, 2)) if always else chosen
         return jnp.where(chosen, weights * add, values)
@@ -112,7 +126,11 @@ def _relink(key: Array, network: Network, fire: Bool[Array, " b"], add: bool) ->
     exponents = changed(keys[0], network.exponents, alive[..., None], _HIDDEN_SHARE, True)
     # Only `delete_unit` may take a unit's last input.
     exponents = jnp.where((exponents != 0).any(2, keepdims=True), exponents, network.exponents)
-    return Network(exponents, changed(keys[1], network.coefficients, alive[:, None], _OUTPUT_SHARE, False), network.biases)
+    return Network(
+        exponents,
+        changed(keys[1], network.coefficients, alive[:, None], _OUTPUT_SHARE, False),
+        network.biases,
+    )
 
 
 def add_links(key: Array, network: Network, fire: Bool[Array, " b"]) -> Network:
@@ -132,7 +150,11 @@ def fuse_units(key: Array, network: Network, fire: Bool[Array, " b"]) -> Network
     first = _a_unit(keys[0], allowed)
     second = _a_unit(keys[1], allowed & ~first)
     a, b = ((network.exponents * unit[..., None]).sum(1, keepdims=True) for unit in (first, second))
-    fused = jnp.where((a != 0) & (b != 0), (a + b) / 2, (a + b) * jax.random.bernoulli(keys[2], jnp.float32(0.5), a.shape))
+    fused = jnp.where(
+        (a != 0) & (b != 0),
+        (a + b) / 2,
+        (a + b) * jax.random.bernoulli(keys[2], jnp.float32(0.5), a.shape),
+    )
     fused = jnp.where((fused != 0).any(2, keepdims=True), fused, a)
     added = (network.coefficients * second[:, None]).sum(2, keepdims=True) * first[:, None]
     exponents = jnp.where(first[..., None], fused, network.exponents) * ~second[..., None]

@@ -21,7 +21,9 @@ _NUS = 2.0 ** np.arange(-1, 6.1, 0.5)
 _LAMS = 10.0 ** np.arange(-1, -8.1, -1 / 3)
 
 
-def search(data: Training, sizes: Sequence[int], clustering: Clustering, criterion: Criterion, seed: int) -> Found:
+def search(
+    data: Training, sizes: Sequence[int], clustering: Clustering, criterion: Criterion, seed: int
+) -> Found:
     """The model with the least criterion over m, ν and λ."""
     x, counts = data.group.rows(data.x, data.counts)
     weights, key = counts.sum(1), jax.random.key(seed)
@@ -43,16 +45,28 @@ def search(data: Training, sizes: Sequence[int], clustering: Clustering, criteri
     values = np.nan_to_num(getattr(table, criterion), nan=np.inf)
     size = int(values.min((1, 2)).argmin())
     record = [
-        {"stage": "sweep", "m": len(basis.centres), "width": float(_NUS[i]), "lam": float(lams[j]), criterion: float(value)}
+        {
+            "stage": "sweep",
+            "m": len(basis.centres),
+            "width": float(_NUS[i]),
+            "lam": float(lams[j]),
+            criterion: float(value),
+        }
         for (i, j), value in np.ndenumerate(values[size])
     ]
     start = fit.weights[:, np.append(True, chosen.mask)]
     trials = Trials(data, start.size, np.float64)
     white = White(*data.group.rows(basis.design(data.x)), np.eye(start.shape[1]))
     trial = trials.finish(trials.fit(basis, white, float(fit.lam * data.counts.sum()), start))
-    on_rows = {row.tobytes() for row in np.float32(data.x)} & {centre.tobytes() for centre in np.float32(basis.centres)}
+    on_rows = {row.tobytes() for row in np.float32(data.x)} & {
+        centre.tobytes() for centre in np.float32(basis.centres)
+    }
     settings = {
-        "m": len(basis.centres), "nu": float(nu), "centres": clustering, "criterion": criterion,
-        "at_floor": bool(fit.lam <= lams.min()), "centres_on_rows": len(on_rows),
+        "m": len(basis.centres),
+        "nu": float(nu),
+        "centres": clustering,
+        "criterion": criterion,
+        "at_floor": bool(fit.lam <= lams.min()),
+        "centres_on_rows": len(on_rows),
     }
     return trials.found(trial, settings, record)

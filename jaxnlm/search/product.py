@@ -48,8 +48,13 @@ def input_ranges(x: Float[np.ndarray, "n p"], shift_all: bool) -> ProductBasis:
     high = np.where(x.max(0) > most, most, upper + reach)
     as_given = (least > 0) & (most > _LEAST_RATIO * least) & (not shift_all)
     scales = np.where(as_given, np.median(x, axis=0), most - least)
-    shifts, floors = np.where(as_given, 0, least - scales), np.where(as_given, least / scales / 1000, 0.1)
-    return ProductBasis(low, high, shifts, scales, floors, np.zeros((0, x.shape[1])), np.zeros(0), np.zeros(0))
+    shifts, floors = (
+        np.where(as_given, 0, least - scales),
+        np.where(as_given, least / scales / 1000, 0.1),
+    )
+    return ProductBasis(
+        low, high, shifts, scales, floors, np.zeros((0, x.shape[1])), np.zeros(0), np.zeros(0)
+    )
 
 
 def _screen(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -58,19 +63,25 @@ def _screen(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-between.sum(0), kind="stable")[:MAX_INPUTS])
 
 
-def _with_terms(ranges: ProductBasis, exponents: np.ndarray, linear: np.ndarray, data: Training) -> ProductBasis:
+def _with_terms(
+    ranges: ProductBasis, exponents: np.ndarray, linear: np.ndarray, data: Training
+) -> ProductBasis:
     terms = product_design(*ranges.inputs(data.x), exponents)[:, 1:]
     means = np.average(terms, 0, data.counts.sum(1))
     deviations = np.sqrt(np.average((terms - means) ** 2, 0, data.counts.sum(1)))
     used = np.concatenate([linear, exponents.any(1)]) & (deviations > 0)
-    return ranges._replace(exponents=exponents, means=means, gains=used / np.where(used, deviations, 1))
+    return ranges._replace(
+        exponents=exponents, means=means, gains=used / np.where(used, deviations, 1)
+    )
 
 
 def search(data: Training, options: Options) -> Found:
     """Search on the first rows of the sample, then fit to every row."""
     head, inputs = data.head(max(_SEARCH_ROWS, 4 * len(data.totals))), data.x.shape[1]
     ranges = input_ranges(data.x, options.search != "gradient")
-    standard = _with_terms(ranges, ranges.exponents, np.ones(inputs, bool), head).design(head.x)[:, 1:]
+    standard = _with_terms(ranges, ranges.exponents, np.ones(inputs, bool), head).design(head.x)[
+        :, 1:
+    ]
     columns = _screen(standard, head.counts)
     linear, logs = on_grid(standard[:, columns]), on_grid(ranges.inputs(head.x)[1][:, columns])
     exponents, offered = np.zeros((options.max_units, inputs)), np.isin(np.arange(inputs), columns)
@@ -86,12 +97,17 @@ def search(data: Training, options: Options) -> Found:
         units = jax.device_get(descend(key, *given, options.max_units))
         exponents[:, columns], ridge = units.exponents, float(units.lam * head.totals.sum())
         offered &= bool(units.linear)
-        record = [{"units": int(k), "charged_gbic": float(v)} for k, v in zip(units.sizes, units.values, strict=True)]
+        record = [
+            {"units": int(k), "charged_gbic": float(v)}
+            for k, v in zip(units.sizes, units.values, strict=True)
+        ]
     elif inputs:
         from .evolution import evolve
 
         given = data.group.rows(logs.astype(np.float32), head.counts)
-        network = jax.device_get(evolve(key, *given, options.max_units, options.population, options.generations))
+        network = jax.device_get(
+            evolve(key, *given, options.max_units, options.population, options.generations)
+        )
         exponents[:, columns] = network.exponents
         settings |= {"generations": int(network.generations), "fitness": float(network.fitness)}
     # Four digits are all that a reader needs, and the printed formula is then the model itself.
@@ -108,7 +124,9 @@ def search(data: Training, options: Options) -> Found:
 
     def fitted(basis: ProductBasis, start: np.ndarray) -> Trial:
         used = np.append(True, basis.gains != 0)[kept]
-        return trials.fit(basis, White(*data.group.rows(design * used), transform), ridge, start * used)
+        return trials.fit(
+            basis, White(*data.group.rows(design * used), transform), ridge, start * used
+        )
 
     ridge = max(ridge, 1e-9 * data.totals.sum())
     trial = fitted(basis, np.zeros((len(data.totals) - 1, len(kept))))
@@ -117,7 +135,10 @@ def search(data: Training, options: Options) -> Found:
         gains = trial.basis.gains.copy()
         gains[kept[_least_significant(trial, kept)] - 1] = 0
         smaller = fitted(trial.basis._replace(gains=gains), trial.weights)
-        if not _p_value(smaller.criteria.deviance - trial.criteria.deviance, len(trial.weights)) > options.significance:
+        if (
+            not _p_value(smaller.criteria.deviance - trial.criteria.deviance, len(trial.weights))
+            > options.significance
+        ):
             break
         trial = smaller
     trial = trials.finish(trial)
@@ -132,7 +153,9 @@ def _least_significant(trial: Trial, kept: np.ndarray) -> int:
     covariances = trial.posterior().of_combinations(trial.white.transform)
     weights = trial.weights.T[..., None]
     statistics = (weights * np.linalg.solve(covariances, weights)).sum((1, 2))
-    return int(np.where(np.append(False, trial.basis.gains != 0)[kept], statistics, np.inf).argmin())
+    return int(
+        np.where(np.append(False, trial.basis.gains != 0)[kept], statistics, np.inf).argmin()
+    )
 
 
 def _p_value(statistic: Any, freedom: int) -> float:
@@ -148,4 +171,6 @@ def _network_alone(basis: ProductBasis, weights: np.ndarray, settings: dict[str,
     weights = np.insert(weights.astype(float), [1] * (len(gains) - units), 0, axis=1)
     basis = basis._replace(means=0 * gains, gains=gains)
     settings["units"] = int(gains.sum())
-    return Found(basis, weights, None, Criteria(*np.full(5, np.nan)), 0.0, 0, "evolved", settings, [])
+    return Found(
+        basis, weights, None, Criteria(*np.full(5, np.nan)), 0.0, 0, "evolved", settings, []
+    )

@@ -69,7 +69,11 @@ class Smoothing(NamedTuple):
 
     def entry(self, total: float) -> dict[str, float]:
         """For the record of a search, on counts that sum to `total`."""
-        return {"lam": float(self.ridge / total), "width": float(np.exp(self.width)), "linear": float(np.exp(self.linear))}
+        return {
+            "lam": float(self.ridge / total),
+            "width": float(np.exp(self.width)),
+            "linear": float(np.exp(self.linear)),
+        }
 
 
 def least_ridge(total: float, dtype: Any) -> float:
@@ -82,10 +86,16 @@ def _gbic_and_slopes(
     basis: KernelBasis, ridge: Array, x: Array, counts: Array, start: Array, route: Route
 ) -> tuple[Any, Any]:
     def gbic(logs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        moved = dataclasses.replace(basis, scales=basis.scales * jnp.exp(logs[0]), linear=basis.linear * jnp.exp(logs[1]))
-        problem = checked(Problem(moved.whitened(x, counts.dtype)[0], counts, ridge_penalty(len(basis.centres))))
+        moved = dataclasses.replace(
+            basis, scales=basis.scales * jnp.exp(logs[0]), linear=basis.linear * jnp.exp(logs[1])
+        )
+        problem = checked(
+            Problem(moved.whitened(x, counts.dtype)[0], counts, ridge_penalty(len(basis.centres)))
+        )
         strength = (ridge * jnp.exp(logs[2])).astype(counts.dtype)
-        fit = solve_white(problem, strength / counts.sum(), start.astype(counts.dtype), 1e-4, 30, route)
+        fit = solve_white(
+            problem, strength / counts.sum(), start.astype(counts.dtype), 1e-4, 30, route
+        )
         return assess(problem, fit, route)[0].gbic, fit.weights
 
     return jax.value_and_grad(gbic, has_aux=True)((jnp.zeros_like(basis.scales), 0.0, 0.0))
@@ -96,7 +106,13 @@ class _Spent(Exception):
 
 
 def learn_smoothing(
-    data: Training, basis: KernelBasis, dtype: Any, inputs: int, learn_scales: bool, evaluations: int, record: list[dict[str, Any]]
+    data: Training,
+    basis: KernelBasis,
+    dtype: Any,
+    inputs: int,
+    learn_scales: bool,
+    evaluations: int,
+    record: list[dict[str, Any]],
 ) -> tuple[Smoothing, Float[np.ndarray, "L-1 m"]]:
     """Minimise GBIC plus the priors by L-BFGS. Returns the best parameters and whitened weights."""
     from scipy.optimize import minimize
@@ -121,12 +137,26 @@ def learn_smoothing(
         logs[[0, 2]] = np.minimum(logs[[0, 2]], top)
         tried = Smoothing(*logs[:3], logs[3:])
         # Whitened weights scale with the amplitude only in part, so they are reused as they are.
-        (value, weights), slopes = jax.device_get(_gbic_and_slopes(tried.apply(basis), tried.ridge, x, counts, best[2], route))
-        record.append({"stage": "gradient", "m": int(basis.mask.sum()), **tried.entry(data.totals.sum()), "gbic": float(value)})
+        (value, weights), slopes = jax.device_get(
+            _gbic_and_slopes(tried.apply(basis), tried.ridge, x, counts, best[2], route)
+        )
+        record.append(
+            {
+                "stage": "gradient",
+                "m": int(basis.mask.sum()),
+                **tried.entry(data.totals.sum()),
+                "gbic": float(value),
+            }
+        )
         data.notify(f"learning scales: GBIC {value:.1f}")
         by_scale, by_linear, by_ridge = slopes[0][:inputs], slopes[1], slopes[2]
         shared = by_scale.sum()
-        gradient = np.concatenate([[-2 * (by_ridge + by_linear), 2 * by_linear - shared, 2 * by_linear], by_scale - shared * tried.relevance()])
+        gradient = np.concatenate(
+            [
+                [-2 * (by_ridge + by_linear), 2 * by_linear - shared, 2 * by_linear],
+                by_scale - shared * tried.relevance(),
+            ]
+        )
         prior, pull = tried.prior()
         if not np.isfinite(value + gradient.sum()):
             return 2 * best[0] + 1, np.zeros_like(point)
@@ -135,5 +165,11 @@ def learn_smoothing(
         return value + prior, (gradient + pull) * units * (logs == free)
 
     with contextlib.suppress(_Spent):
-        minimize(objective, np.zeros_like(origin), jac=True, method="L-BFGS-B", options={"ftol": 1e-3 / max(1, data.size / 100)})
+        minimize(
+            objective,
+            np.zeros_like(origin),
+            jac=True,
+            method="L-BFGS-B",
+            options={"ftol": 1e-3 / max(1, data.size / 100)},
+        )
     return best[1], best[2]

@@ -93,12 +93,20 @@ def sweep(
 
 @partial(jax.jit, static_argnames=("penalty_of", "criterion"))
 def _sweep(
-    bases: GaussianBasis, x: Array, counts: Array, nus: Array, lams: Array,
-    fixed: Penalty | None, penalty_of: PenaltyOf | None, criterion: Criterion,
+    bases: GaussianBasis,
+    x: Array,
+    counts: Array,
+    nus: Array,
+    lams: Array,
+    fixed: Penalty | None,
+    penalty_of: PenaltyOf | None,
+    criterion: Criterion,
 ) -> Sweep:
     x = floating(x)
     nus, lams = nus.astype(x.dtype), lams.astype(x.dtype)
-    bases = GaussianBasis(bases.centres.astype(x.dtype), bases.squared_widths.astype(x.dtype), bases.mask)
+    bases = GaussianBasis(
+        bases.centres.astype(x.dtype), bases.squared_widths.astype(x.dtype), bases.mask
+    )
     stacked = bases.centres.ndim == 3
     bases = bases if stacked else jax.tree.map(lambda a: a[None], bases)
     order = jnp.argsort(-lams)
@@ -141,7 +149,9 @@ def path(
         jump = jnp.log(lam / last)
         jump = jnp.where(jnp.isfinite(jump), jump, 0)
         reach = jnp.maximum(jump, -2)
-        fit = solve_white(white, lam, weights + reach * slope + reach**2 / 2 * bend, None, 200, "exact")
+        fit = solve_white(
+            white, lam, weights + reach * slope + reach**2 / 2 * bend, None, 200, "exact"
+        )
         values, inverted = assess(white, fit, "exact")
         singular = fit.converged & ~jnp.isfinite(values.gic)
         status = jnp.where(singular, Status.ILL_CONDITIONED.value, fit.status)
@@ -151,7 +161,11 @@ def path(
         new_bend = (new_slope - slope) / jnp.where(jump < -1e-3, jump, -jnp.inf)
         ahead = choose(fit.converged, (fit.weights, new_slope, new_bend, lam), cold)
         candidate = getattr(values, criterion), fit
-        return (ahead, choose(candidate[0] < best[0], candidate, best)), (values, fit.status, fit.steps)
+        return (ahead, choose(candidate[0] < best[0], candidate, best)), (
+            values,
+            fit.status,
+            fit.steps,
+        )
 
     shape = (white.counts.shape[1] - 1, white.design.shape[1])
     nothing = jnp.asarray(jnp.inf, lams.dtype), Fit.failed(shape, lams.dtype)

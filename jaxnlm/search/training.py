@@ -13,7 +13,6 @@ from .group import Group
 Blocks = Callable[[int], Iterable[tuple[Float[np.ndarray, "b p"], Float[np.ndarray, "b L"]]]]
 
 
-
 def on_grid(inputs: np.ndarray) -> np.ndarray:
     """Standardised inputs rounded to 2⁻¹⁶, so that a change of units changes no bit of a search."""
     return np.round(inputs * 2.0**16) / 2.0**16
@@ -51,8 +50,12 @@ class Training(NamedTuple):
         own = int(np.searchsorted(self.positions, size))
         counts = self.counts[:own]
         return self._replace(
-            x=self.x[:own], counts=counts, positions=self.positions[:own], size=min(size, self.size),
-            totals=self.group.sum(counts.sum(0)), blocks=None,
+            x=self.x[:own],
+            counts=counts,
+            positions=self.positions[:own],
+            size=min(size, self.size),
+            totals=self.group.sum(counts.sum(0)),
+            blocks=None,
         )
 
 

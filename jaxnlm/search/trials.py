@@ -55,7 +55,9 @@ class Trial(NamedTuple):
             return ClassPosterior(np.asarray(_posterior_roots(self.curvature, transform)))
         size, m = self.weights.shape
         blocks = np.asarray(self.curvature.inverse).reshape(size, m, size, m).swapaxes(1, 2)
-        return JointPosterior((transform.T @ blocks @ transform).swapaxes(1, 2).reshape(size * transform.shape[1], -1))
+        return JointPosterior(
+            (transform.T @ blocks @ transform).swapaxes(1, 2).reshape(size * transform.shape[1], -1)
+        )
 
 
 _posterior_roots = program()(Sketch.posterior_roots)
@@ -68,16 +70,22 @@ def _design(basis: Any, x: Array) -> Array:
 
 
 @program()
-def _exact(design: Array, counts: Array, ridge: Array, start: Array, unit: Array, tol: Array) -> tuple[Any, ...]:
+def _exact(
+    design: Array, counts: Array, ridge: Array, start: Array, unit: Array, tol: Array
+) -> tuple[Any, ...]:
     problem = Problem(design, counts, ridge_penalty(design.shape[1] - 1))
     fit = solve_white(problem, ridge / counts.sum(), start, tol, 100, "exact")
     return fit.weights, fit.status, *assess(problem, fit, "exact", unit)
 
 
 @program()
-def _unexplained(basis: KernelBasis, x: Array, design: Array, counts: Array, weights: Array) -> Array:
+def _unexplained(
+    basis: KernelBasis, x: Array, design: Array, counts: Array, weights: Array
+) -> Array:
     proba = normalise(log_odds(design, weights.astype(design.dtype)))[0]
-    return (counts.sum(1) * (1 - (proba**2).sum(0)) * jnp.maximum(basis.unexplained(x, design), 0)).sum()
+    return (
+        counts.sum(1) * (1 - (proba**2).sum(0)) * jnp.maximum(basis.unexplained(x, design), 0)
+    ).sum()
 
 
 class Trials:
@@ -87,7 +95,9 @@ class Trials:
         """`weights` is the most that a fit will have; `dtype` serves only the matrix-free route."""
         self.data = data
         self.exact = weights <= _EXACT_WEIGHTS and data.size * weights**2 <= _EXACT_WORK
-        self.x, self.counts = data.group.rows(data.x, data.counts.astype(float if self.exact else dtype))
+        self.x, self.counts = data.group.rows(
+            data.x, data.counts.astype(float if self.exact else dtype)
+        )
 
     def whiten(self, basis: KernelBasis) -> White:
         design, transform = _whitened(basis, self.x, self.counts.dtype)
@@ -95,17 +105,28 @@ class Trials:
 
     def unexplained(self, trial: Trial) -> float:
         """A bound on the degrees of freedom that more centres could add."""
-        return float(_unexplained(trial.basis, self.x, trial.white.design, self.counts, trial.weights)) / trial.ridge
+        return (
+            float(_unexplained(trial.basis, self.x, trial.white.design, self.counts, trial.weights))
+            / trial.ridge
+        )
 
-    def fit(self, basis: Any, white: White, ridge: float, start: np.ndarray, last: Trial | None = None) -> Trial:
+    def fit(
+        self, basis: Any, white: White, ridge: float, start: np.ndarray, last: Trial | None = None
+    ) -> Trial:
         """Fit to the sample. `last`, a similar trial, lends its curvature as a preconditioner."""
         if self.exact:
-            *fitted, curvature = _exact(white.design, self.counts, ridge, start, self.data.unit, FINE)
+            *fitted, curvature = _exact(
+                white.design, self.counts, ridge, start, self.data.unit, FINE
+            )
             weights, status, criteria = jax.device_get(fitted)
             return Trial(basis, white, ridge, weights, int(status), criteria, curvature)
         problem = LargeProblem(self._held(white), ridge)
-        fit, _ = problem.fit(start, ROUGH, last.curvature if last and isinstance(last.curvature, Sketch) else None)
-        return Trial(basis, white, ridge, fit.weights, int(fit.status), *problem.assess(fit.weights))
+        fit, _ = problem.fit(
+            start, ROUGH, last.curvature if last and isinstance(last.curvature, Sketch) else None
+        )
+        return Trial(
+            basis, white, ridge, fit.weights, int(fit.status), *problem.assess(fit.weights)
+        )
 
     def finish(self, trial: Trial) -> Trial:
         """The same candidate, fitted closely and to every row."""
@@ -113,7 +134,9 @@ class Trials:
         if data.blocks is None:
             if not isinstance(trial.curvature, Sketch):
                 return trial
-            fit, _ = LargeProblem(self._held(trial.white), trial.ridge).fit(trial.weights, FINE, trial.curvature)
+            fit, _ = LargeProblem(self._held(trial.white), trial.ridge).fit(
+                trial.weights, FINE, trial.curvature
+            )
             return trial._replace(weights=fit.weights, status=int(fit.status))
         source, passes = data.blocks, 0
         rows = 1 << max(8, (_BLOCK_CELLS // trial.white.transform.shape[1]).bit_length() - 1)
@@ -135,13 +158,30 @@ class Trials:
         stream = Stream(blocks, trial.white.transform, data.group.sum, factors)
         problem = LargeProblem(self._held(trial.white), trial.ridge, stream)
         fit, _ = problem.fit(start, FINE)
-        return Trial(trial.basis, trial.white, trial.ridge, fit.weights, int(fit.status), *problem.assess(fit.weights))
+        return Trial(
+            trial.basis,
+            trial.white,
+            trial.ridge,
+            fit.weights,
+            int(fit.status),
+            *problem.assess(fit.weights),
+        )
 
     def found(self, trial: Trial, settings: dict[str, Any], record: list[dict[str, Any]]) -> Found:
         """A finished trial as the result of a search."""
         route = "streamed" if self.data.blocks else "exact" if self.exact else "matrix-free"
         lam = trial.ridge / self.data.totals.sum()
-        return Found(trial.basis, trial.raw_weights(), trial.posterior(), trial.criteria, lam, trial.status, route, settings, record)
+        return Found(
+            trial.basis,
+            trial.raw_weights(),
+            trial.posterior(),
+            trial.criteria,
+            lam,
+            trial.status,
+            route,
+            settings,
+            record,
+        )
 
     def _held(self, white: White) -> Held:
         return Held(white.design, self.counts, self.data.group.sharded, self.data.unit)

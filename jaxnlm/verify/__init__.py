@@ -1,9 +1,9 @@
 """Check the analytic results against autodiff, integration and refits, in float64.
 
-    report = jaxnlm.verify.check_problem(problem, lam)
-    report = jaxnlm.verify.check_basis(basis, x, counts, nu, lam)
-    report = jaxnlm.verify.check_examples()
-    assert report.passed, report
+report = jaxnlm.verify.check_problem(problem, lam)
+report = jaxnlm.verify.check_basis(basis, x, counts, nu, lam)
+report = jaxnlm.verify.check_examples()
+assert report.passed, report
 """
 
 from .checks import Formulas

@@ -58,7 +58,12 @@ def _objective(problem: Problem, lam: Array, flat: Array) -> Array:
 @partial(jax.jit, static_argnums=0)
 def _matrices(formulas: Formulas, problem: Problem, fitted: Fit) -> dict[str, tuple[Array, Array]]:
     # At the optimum the gradient is zero, and so would be a wrong multiple of it.
-    weights = 0.7 * fitted.weights + 0.1 * jnp.cos(jnp.arange(fitted.weights.size * 1.0)).reshape(fitted.weights.shape) / jnp.maximum(abs(problem.design).max(0), 1)[None]
+    weights = (
+        0.7 * fitted.weights
+        + 0.1
+        * jnp.cos(jnp.arange(fitted.weights.size * 1.0)).reshape(fitted.weights.shape)
+        / jnp.maximum(abs(problem.design).max(0), 1)[None]
+    )
     lam, flat, n = fitted.lam, weights.ravel(), problem.counts.sum()
     objective = partial(_objective, problem, lam)
     second = jax.hessian(objective)
@@ -72,21 +77,28 @@ def _matrices(formulas: Formulas, problem: Problem, fitted: Fit) -> dict[str, tu
         "Hessian against jax.hessian": (formulas.hessian(*given), second(flat)),
         "R against autodiff": (formulas.r_matrix(*given), -second(flat) / n),
         "Q against autodiff": (formulas.q_matrix(*given), q),
-        "degrees of freedom against autodiff": (formulas.edf(problem, fitted), len(flat) - shrunk.trace()),
+        "degrees of freedom against autodiff": (
+            formulas.edf(problem, fitted),
+            len(flat) - shrunk.trace(),
+        ),
     }
 
 
 def matrices(formulas: Formulas, problem: Problem, fitted: Fit) -> list[Check]:
     """The gradient, Hessian, R, Q and degrees of freedom against autodiff."""
     pairs = _matrices(formulas, problem, fitted)
-    return [compare(name, *pair, 1e-6 if "freedom" in name else 1e-10) for name, pair in pairs.items()]
+    return [
+        compare(name, *pair, 1e-6 if "freedom" in name else 1e-10) for name, pair in pairs.items()
+    ]
 
 
 @jax.jit
 def _influence_trace(problem: Problem, fitted: Fit) -> tuple[Array, Array]:
     def refit(counts: Array) -> Array:
         # n is the sum of the counts, so it moves with the perturbed weight, as it must.
-        return fit(problem._replace(counts=counts), fitted.lam, start=fitted.weights).weights.ravel()
+        return fit(
+            problem._replace(counts=counts), fitted.lam, start=fitted.weights
+        ).weights.ravel()
 
     flat = fitted.weights.ravel()
     influence = jax.jacrev(refit)(problem.counts)
@@ -110,7 +122,9 @@ def _log_ratios(problem: Problem, fitted: Fit) -> Array:
     normal = jax.random.normal(jax.random.key(0), (_DRAWS // 2, q))
     normal = jnp.concatenate([normal, -normal])
     draws = flat[None] + jnp.linalg.solve(factor.T, normal.T).T
-    proposal = jnp.log(factor.diagonal()).sum() - (normal**2).sum(1) / 2 - q / 2 * math.log(2 * math.pi)
+    proposal = (
+        jnp.log(factor.diagonal()).sum() - (normal**2).sum(1) / 2 - q / 2 * math.log(2 * math.pi)
+    )
     return jax.lax.map(objective, draws, batch_size=64) - proposal
 
 
@@ -140,7 +154,9 @@ def gbic_integral(formulas: Formulas, problem: Problem, fitted: Fit) -> Check:
 
 
 @partial(jax.jit, static_argnums=0)
-def _left_out(formulas: Formulas, problem: Problem, fitted: Fit, rows: Array, classes: Array) -> tuple[Array, ...]:
+def _left_out(
+    formulas: Formulas, problem: Problem, fitted: Fit, rows: Array, classes: Array
+) -> tuple[Array, ...]:
     design, counts, _ = problem
     n = counts.sum()
 
@@ -187,11 +203,15 @@ def alo_refits(formulas: Formulas, problem: Problem, fitted: Fit) -> list[Check]
     stepped, refitted, fitted_in = (np.asarray(part)[:used].sum() for part in parts)
     # The error is a share of the optimism that ALO is there to remove.
     error = abs(stepped - refitted) / max(fitted_in - refitted, 1e-3 * abs(refitted))
-    note = f"{used} observations of leverage below {ALO_LEVERAGE}; the largest is {leverage.max():.2f}"
+    note = (
+        f"{used} observations of leverage below {ALO_LEVERAGE}; the largest is {leverage.max():.2f}"
+    )
     return [*checks, Check(name, float(error), 0.3, note)]
 
 
-def implicit_derivatives(problem_of: Callable[[Any], tuple[Problem, Array]], params: dict[str, Any]) -> list[Check]:
+def implicit_derivatives(
+    problem_of: Callable[[Any], tuple[Problem, Array]], params: dict[str, Any]
+) -> list[Check]:
     """First and second derivatives of the fit and the criteria, against finite differences.
 
     Each entry of `params` moves along its own random direction, in proportion to its size.
@@ -215,9 +235,16 @@ def implicit_derivatives(problem_of: Callable[[Any], tuple[Problem, Array]], par
     checks = []
     rng, step = np.random.default_rng(0), 1e-5
     for name in params:
-        own = {key: jax.tree.map(lambda a, on=key == name: a * on, part) for key, part in params.items()}
-        direction = ravel_pytree(own)[0] * rng.uniform(0.3, 1, flat.shape) * rng.choice([-1, 1], flat.shape)
-        below, at, above = (np.asarray(along(flat + k * step * direction, direction)) for k in (-1, 0, 1))
+        own = {
+            key: jax.tree.map(lambda a, on=key == name: a * on, part)
+            for key, part in params.items()
+        }
+        direction = (
+            ravel_pytree(own)[0] * rng.uniform(0.3, 1, flat.shape) * rng.choice([-1, 1], flat.shape)
+        )
+        below, at, above = (
+            np.asarray(along(flat + k * step * direction, direction)) for k in (-1, 0, 1)
+        )
         differences = (above - below)[:2] / (2 * step)
         scale = np.maximum(np.abs(differences), 1e-2 * np.maximum(np.abs(at[:2]), 1))
         errors = (np.abs(at[1:] - differences) / scale).max(1)

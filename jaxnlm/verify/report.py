@@ -22,7 +22,9 @@ class Check(NamedTuple):
         if self.error is None:
             return f"skip  {self.name:<53} {self.note}"
         figures = f"error {self.error:.1e}, allowed {self.tolerance:.1e}"
-        return f"{'ok  ' if self.passed else 'FAIL'}  {self.name:<53} {figures}  {self.note}".rstrip()
+        return (
+            f"{'ok  ' if self.passed else 'FAIL'}  {self.name:<53} {figures}  {self.note}".rstrip()
+        )
 
 
 class Report(NamedTuple):
@@ -50,7 +52,9 @@ class Report(NamedTuple):
         return "\n".join([*map(str, self.checks), total])
 
 
-def compare(name: str, analytic: Any, reference: Any, tolerance: float, floor: float = 1e-12) -> Check:
+def compare(
+    name: str, analytic: Any, reference: Any, tolerance: float, floor: float = 1e-12
+) -> Check:
     """The largest difference, relative to the reference's largest entry or to `floor`."""
     analytic, reference = np.asarray(analytic), np.asarray(reference)
     error = np.abs(analytic - reference).max() / np.maximum(np.abs(reference).max(), floor)

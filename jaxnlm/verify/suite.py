@@ -71,7 +71,9 @@ def check_design(
 def check_problem(problem: Problem, lam: float, formulas: Formulas = _OURS) -> Report:
     """Check every formula on one `Problem`, at λ = `lam`."""
     params = {"the design": problem.design}
-    return check_design(lambda p: (p["the design"], _double(problem.penalty)), params, problem.counts, lam, formulas)
+    return check_design(
+        lambda p: (p["the design"], _double(problem.penalty)), params, problem.counts, lam, formulas
+    )
 
 
 def check_basis(
@@ -91,13 +93,21 @@ def check_basis(
             return moved.design(p["the inputs"], p["ν"]), penalty(moved, p["ν"])
         return moved.design(p["the inputs"], p["ν"]), penalty or ridge_penalty(len(basis.centres))
 
-    params = {"ν": nu, "the centres": basis.centres, "the widths": basis.squared_widths, "the inputs": x}
+    params = {
+        "ν": nu,
+        "the centres": basis.centres,
+        "the widths": basis.squared_widths,
+        "the inputs": x,
+    }
     basis = jax.tree.map(np.asarray, basis)
     return check_design(design_of, params, counts, lam)
 
 
 def check_product_units(
-    exponents: Float[ArrayLike, "m p"], x: Float[ArrayLike, "n p"], counts: Float[ArrayLike, "n L"], lam: float
+    exponents: Float[ArrayLike, "m p"],
+    x: Float[ArrayLike, "n p"],
+    counts: Float[ArrayLike, "n L"],
+    lam: float,
 ) -> Report:
     """Check linear terms and product units of positive inputs, with derivatives in the exponents."""
 

@@ -1,0 +1,5 @@
+"""`python -m jaxnlm`."""
+
+from .cli.main import main
+
+main()

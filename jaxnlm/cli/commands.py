@@ -1,0 +1,247 @@
+"""What each command does."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import jax
+import numpy as np
+import platformdirs
+
+from ..pipeline import methods
+from ..pipeline.fitted import Model
+from ..pipeline.schema import read_numbers
+from ..pipeline.storage import load, save
+from ..pipeline.table import Table, as_text, fold
+from ..pipeline.targets import read_labels, read_targets
+from ..pipeline.training import Method, prepare, train
+from ..report.scores import Scores, score
+from ..search import automatic, product
+from ..search.group import Group
+from .reading import read_table
+from .writing import write_table
+
+_CACHE_BYTES = 2**28
+
+
+def keep_compiled_programs() -> None:
+    """Turn on JAX's cache in a folder that only this user can write, since it holds code."""
+    folder = platformdirs.user_cache_path("jaxnlm")
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    """Let Ctrl-C end the process at once. Python would wait for a compiled program to return."""
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
+    """Refuse, before any work, an output that would replace an input or cannot be written."""
+    paths = [Path(output) for output in outputs if output not in (None, "-")]  # type: ignore[arg-type]
+    sources = [os.fstat(sys.stdin.fileno()) if name == "-" else os.stat(name) for name in inputs]
+    for path in paths:
+        if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
+            raise ValueError(
+                f"{path} is an input, and will not be overwritten: choose another name"
+            )
+        if not path.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {path}: its folder does not exist")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("--out and --report name the same file")
+
+
+def _labels(table: Table, position: int) -> np.ndarray:
+    """A column of labels, in which only an empty cell is missing: a class may be named NA."""
+    return np.array([cell or None for cell in table.column(position)], object)
+
+
+def _method(kind: str, seed: int, options: dict[str, Any]) -> Method:
+    given = {name: value for name, value in options.items() if value is not None}
+    allowed = (product if kind == "product-units" else automatic).Options._fields
+    if stray := [name for name in given if name not in allowed]:
+        raise ValueError(f"--{stray[0].replace('_', '-')} does not apply to --model {kind}")
+    if kind == "product-units":
+        return methods.product_units(product.Options(**given, random_state=seed))
+    if kind == "paper":
+        return methods.paper(
+            automatic.Options(**{"centres": "som", "criterion": "gbic"} | given), seed
+        )
+    return methods.gaussian(automatic.Options(**given))
+
+
+def _show(result: Any, data: Any, as_json: bool) -> None:
+    click.echo(json.dumps(data, indent=2) if as_json else result)
+
+
+def fit(
+    data: str,
+    target: str,
+    out: str,
+    kind: str,
+    drop: tuple[str, ...],
+    weight: str | None,
+    class_weight: str | None,
+    report: str | None,
+    seed: int,
+    quiet: bool,
+    decimal: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    method = _method(kind, seed, options)
+    if "-" in (out, report):
+        raise ValueError("the model and the report need file names, not -")
+    _check_outputs([data], [out, report])
+    table = read_table(data, [target], decimal)
+    position, known = table.find(target), set(map(fold, table.names or ()))
+    unused = [
+        table.find(part)
+        for name in drop
+        for part in ([name] if fold(name) in known else name.split(","))
+    ]
+    weights = None
+    if weight is not None:
+        unused.append(table.find(weight))
+        weights = read_numbers(table, unused[-1], "number")[1]
+    inputs, labels = table.without([position, *unused]), _labels(table, position)
+    with _stoppable():
+        model = train(
+            method,
+            inputs,
+            labels,
+            weights,
+            class_weight,
+            verbose=not quiet,
+            target=table.name(position),
+        )
+    save(model, out)
+    if report is not None:
+        from ..report.page import write_report
+
+        write_report(model, inputs, labels, report, weights)
+    _summarise(model, as_json)
+
+
+def _summarise(model: Model, as_json: bool) -> None:
+    result = model.summary()
+    _show(result, result.facts | {"formula": result.formula}, as_json)
+
+
+def summary(model: str, as_json: bool) -> None:
+    _summarise(load(model), as_json)
+
+
+def _read_for(model: Model, data: str, also: tuple[str, ...], decimal: str | None) -> Table:
+    """A table for a model, whose categories keep their spelling: 007 is not 7."""
+    return read_table(
+        data, [*also, *(column.name for column in model.schema.columns if column.levels)], decimal
+    )
+
+
+def _inputs(model: Model, table: Table, others: list[int]) -> Table:
+    """A model fitted to an array finds its columns by position, so other columns must go."""
+    return (
+        table
+        if model.schema.named or table.shape[1] == model.schema.width
+        else table.without(others)
+    )
+
+
+def predict(
+    model: str,
+    data: str,
+    out: str,
+    carry: tuple[str, ...],
+    interval: float | None,
+    decimal: str | None,
+    as_json: bool,
+) -> None:
+    _check_outputs([model, data], [out])
+    fitted = load(model)
+    table = _read_for(fitted, data, carry, decimal)
+    carried = [table.find(name) for name in carry]
+    inputs = _inputs(fitted, table, carried)
+    proba, names = (
+        fitted.predict_proba(inputs),
+        [as_text(label) for label in fitted.classes_.tolist()],
+    )
+    columns = [(table.name(k), table.column(k)) for k in carried]
+    columns += [("prediction", fitted.classes_[proba.argmax(1)]), *zip(names, proba.T, strict=True)]
+    if interval is not None:
+        for side, bounds in zip(
+            ("lower", "upper"), fitted.predict_interval(inputs, interval), strict=True
+        ):
+            columns += [
+                (f"{name} {side}", bound) for name, bound in zip(names, bounds.T, strict=True)
+            ]
+    write_table(columns, out, as_json)
+
+
+def evaluate(model: str, data: str, target: str | None, decimal: str | None, as_json: bool) -> None:
+    fitted = load(model)
+    target = target or fitted.facts["target"] or "label"
+    table = _read_for(fitted, data, (target,), decimal)
+    position = table.find(target)
+    labels = read_labels(_labels(table, position), table, target)
+    _show_scores(
+        score(fitted.classes_, fitted.predict_proba(_inputs(fitted, table, [position])), labels),
+        as_json,
+    )
+
+
+def _show_scores(scores: Scores, as_json: bool) -> None:
+    _show(scores, scores._asdict(), as_json)
+
+
+def _check_table(data: str, target: str) -> Any:
+    from ..bases.som import som_basis
+    from ..verify import check_basis
+
+    table = read_table(data, [target])
+    position, group = table.find(target), Group()
+    inputs = table.without([position])
+    targets = read_targets(_labels(table, position), None, inputs, group, target)
+    rows = prepare(inputs, targets, "warped", group, print).data.head(300)
+    with jax.enable_x64(True):
+        basis = som_basis(rows.x, max(2, 16 // len(targets.classes)))
+    return check_basis(basis, rows.x, rows.counts, 4.0, 1e-2)
+
+
+def verify(data: str | None, target: str, as_json: bool) -> None:
+    from ..verify import check_examples
+
+    with _stoppable():
+        report = check_examples() if data is None else _check_table(data, target)
+    found = [
+        check._asdict()
+        | {"passed": check.passed, "error": check.error if check.error == check.error else None}
+        for check in report.checks
+    ]
+    _show(report, {"passed": report.passed, "checks": found}, as_json)
+    sys.exit(not report.passed)
+
+
+def demo() -> None:
+    from ..estimators.examples import wine
+
+    (inputs, labels), (test_inputs, test_labels) = wine()
+    model = train(methods.gaussian(automatic.Options()), inputs, labels, None, None, verbose=False)
+    click.echo(f"{model.summary()}\n\nHeld-out rows")
+    _show_scores(score(model.classes_, model.predict_proba(test_inputs), test_labels), False)
