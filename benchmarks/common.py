@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.special import softmax
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -113,3 +114,14 @@ def table(header, rows):
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
+
+
+def simulated(n, columns, classes, seed):
+    """Inputs, labels and true probabilities, from random smooth functions of up to five columns."""
+    rng = np.random.default_rng(seed)
+    used = min(columns, 5)
+    frequencies, phases = rng.normal(size=(used, 12)) / used**0.5, rng.uniform(0, 2 * np.pi, 12)
+    weights = rng.normal(size=(12, classes)) * 0.8
+    x = rng.normal(size=(n, columns))
+    eta = np.cos(x[:, :used] @ frequencies + phases) @ weights
+    return x, (eta + rng.gumbel(size=eta.shape)).argmax(1), softmax(eta, 1)

@@ -19,11 +19,11 @@ from ..model.problem import Problem, checked
 
 _STEPS, _RATE = 120, 0.15
 # A unit is exp(a dᵀz) of the standardised logs z, for a direction d of length 1 and |a| below this.
-_LARGEST_POWER = 2.0
+_LARGEST_POWER = 1.0
 # Two thirds of the way through, entries of d below this become zero and the L1 penalty ends.
 _CUT = 0.06
 _EXACT_WEIGHTS = 600
-CHARGE = 0.75
+_CHARGE = 0.4
 
 
 class Units(NamedTuple):
@@ -165,8 +165,11 @@ def _judge(start: _Start, linear: Array, logs: Array, counts: Array) -> tuple[Ar
         (weights, strength(weights, (weights[:, 1:] != 0).sum(dtype=logs.dtype) / 2)),
         length=2,
     )[1]
+    # The larger the weights, the more sharply the data fix an exponent, and the more it costs.
+    charge = (_CHARGE * jnp.log(total + 2) + jnp.log1p(1 / ridges) / 2) * start.links.sum()
+    values = values + charge + (jnp.log(ridges) + 1) ** 2 / 4  # and a weak prior on log λ
     values = jnp.where(jnp.isfinite(values), values, jnp.inf)
-    return values.min() + CHARGE * jnp.log(total + 2) * start.links.sum(), ridges[values.argmin()]
+    return values.min(), ridges[values.argmin()]
 
 
 def _random_starts(
@@ -189,14 +192,8 @@ def _random_starts(
         weights,
         jnp.zeros(starts, single),
     )
-    turn = (index - 1) // units
-    sparsity = jnp.where(turn // 2 % 2 == 0, 2.0, 5.0) * jnp.sqrt(counts.sum() / 200)
-    return _Start(
-        free,
-        links.astype(single),
-        ((turn % 2 == 0) | (index == 0)).astype(single),
-        sparsity.astype(single),
-    )
+    sparsity = jnp.where((index - 1) // units % 2 == 0, 2.0, 5.0) * jnp.sqrt(counts.sum() / 200)
+    return _Start(free, links.astype(single), jnp.ones(starts, single), sparsity.astype(single))
 
 
 def _variants(best: _Start, starts: int) -> _Start:

@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import jaxnlm
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=6, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+ESTIMATORS = [jaxnlm.NLMClassifier, jaxnlm.ProductUnitClassifier]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _release_programs():
+    """Compiled programs hold memory maps, of which a process may have only so many."""
+    yield
+    if len(Path("/proc/self/maps").read_text().splitlines()) > 20_000 if os.path.exists("/proc/self/maps") else True:
+        jax.clear_caches()
+
+
+@pytest.fixture
+def x64():
+    """Float64, with no silent broadcasting of ranks."""
+    with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+@pytest.fixture(params=ESTIMATORS, ids=["gaussian", "product"])
+def Classifier(request):
+    return request.param
+
+
+@pytest.fixture
+def blobs():
+    rng = np.random.default_rng(0)
+    y = np.arange(90) % 3
+    return rng.normal(size=(90, 2)) + 2.5 * np.eye(3)[y, :2], y
+
+
+@pytest.fixture
+def shared():
+    folder = Path(os.environ.get("JAXNLM_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not here: set JAXNLM_DATA")
+    return folder

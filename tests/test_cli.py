@@ -1,0 +1,154 @@
+import csv
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from helpers import python, smooth
+from numpy.testing import assert_allclose
+
+import jaxnlm
+from jaxnlm.cli.main import main
+
+LABELS = np.array(["=1+1", "-1", "NA"])
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAXNLM_NO_CACHE", "1")
+
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["jaxnlm", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        assert (stop.value.code or 0) == status, err
+        return err if status else out
+
+    return run
+
+
+@pytest.fixture
+def frame(blobs, tmp_path):
+    x, y = blobs
+    frame = pd.DataFrame({"id": [f"{k:03}" for k in range(90)], "größe": x[:, 0].round(2), "b": x[:, 1].round(2), "site": ["x", "y"] * 45, "kind": LABELS[y]})
+    frame.loc[3, "b"] = np.nan
+    frame.to_csv(tmp_path / "clean.csv", index=False)
+    return frame
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "product-units", "paper --n-basis 6"])
+def test_fit_predict_evaluate(run, frame, kind):
+    facts = json.loads(run(f"fit clean.csv -t kind -o m.npz --json --drop site --model {kind}"))
+    assert facts["totals"] == [30, 30, 30] and "site" not in str(facts["columns"])
+    header, *rows = csv.reader(io.StringIO(run("predict m.npz clean.csv --id id")))
+    assert header == ["id", "prediction", "-1", "'=1+1", "NA"] and rows[7][0] == "007"
+    assert {row[1] for row in rows} == {"-1", "'=1+1", "NA"}
+    model = jaxnlm.load("m.npz")
+    assert_allclose(np.array(rows)[:, 2:].astype(float), model.predict_proba(frame))
+    scores = json.loads(run("evaluate m.npz clean.csv --json"))
+    assert_allclose(scores["error"], (model.predict(frame) != frame["kind"]).mean())
+    assert scores["error"] < 0.2 and "leave-one-out error" in run("summary m.npz")
+
+
+def text(frame, **options):
+    return frame.to_csv(index=False, **options)
+
+
+SAVED = {
+    "semicolons": lambda f: text(f, sep=";", decimal=",").encode(),
+    "tabs": lambda f: text(f, sep="\t").encode(),
+    "mark": lambda f: text(f, lineterminator="\r\n").encode("utf-8-sig"),
+    "utf-16": lambda f: text(f, sep="\t").encode("utf-16"),
+    "windows": lambda f: text(f).encode("cp1252"),
+    "empty rows": lambda f: text(f).replace("\n", "\n\n,,,,\n", 4).encode(),
+    "title": lambda f: ("Survey, 2020\n\n" + text(f)).encode(),
+    "padded title": lambda f: ("Survey,,,,\n" + text(f)).encode(),
+    "spaces": lambda f: text(f).replace(",", " , ").encode(),
+    "missing": lambda f: text(f, na_rep="#N/A").encode(),
+    "parquet": lambda f: f.to_parquet(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_files_as_people_save_them(run, frame, name, tmp_path):
+    (tmp_path / "messy").write_bytes(SAVED[name](frame))
+    assert run("fit messy -t kind -o a.npz") == run("fit clean.csv -t kind -o b.npz")
+    assert run("predict a.npz messy") == run("predict b.npz clean.csv")
+
+
+def test_workbooks_and_parquet_in_and_out(run, frame):
+    frame.assign(kind=frame["kind"].str.lstrip("=")).to_excel("in.xlsx", index=False, startrow=2)
+    run("fit clean.csv -t kind -o m.npz")
+    assert run("predict m.npz in.xlsx") == run("predict m.npz clean.csv")
+    run("predict m.npz clean.csv -o out.xlsx --interval 0.9")
+    run("predict m.npz clean.csv -o out.parquet")
+    sheet = openpyxl.load_workbook("out.xlsx").active
+    assert (sheet["C1"].value, sheet["C1"].data_type, sheet.max_column) == ("=1+1", "s", 10)
+    assert [cell.value for cell in sheet["A"]][1:] == pd.read_parquet("out.parquet")["prediction"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit clean.csv -t knid -o m.npz", "did you mean 'kind'"),
+        ("fit clean.csv -t größe -o m.npz", "'größe' looks continuous"),
+        ("fit clean.csv -t id -o m.npz", "'id' looks like an identifier"),
+        ("fit clean.csv -t kind -o ./clean.csv", "is an input"),
+        ("fit clean.csv -t kind -o m.npz --report clean.csv", "is an input"),
+        ("fit clean.csv -t kind -o no/m.npz", "folder does not exist"),
+        ("fit clean.csv -t kind -o m.npz --max-units 2", "does not apply"),
+        ("fit typo.csv -t kind -o m.npz", "column 'b', line 12: '1.o'"),
+        ("fit ragged.csv -t kind -o m.npz", "fields"),
+        ("predict m.npz clean.csv", "not a jaxnlm model"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(run, frame, tmp_path, line, cause):
+    frame.assign(b=frame["b"].astype(object).mask(frame.index == 10, "1.o")).to_csv("typo.csv", index=False)
+    (tmp_path / "ragged.csv").write_text(text(frame).replace("\n040,", "\n040,7,"))
+    (tmp_path / "m.npz").write_text("old")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    message = run(line, status=1)
+    assert cause in message and message.count("\n") == 1
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_verify_holds_and_can_fail(run, monkeypatch):
+    assert "0 fail" in run("verify")
+    failing = jaxnlm.verify.Report((jaxnlm.verify.Check("wrong", 1.0, 0.1),))
+    monkeypatch.setattr(jaxnlm.verify, "check_examples", lambda: failing)
+    run("verify", status=1)
+
+
+def test_the_demo(run):
+    assert "class_2" in run("demo").split("Held-out")[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the cache folder by XDG_CACHE_HOME")
+def test_a_second_fit_from_standard_input_compiles_nothing(frame, tmp_path):
+    listings = []
+    for rows in (90, 80):
+        python("from jaxnlm.cli.main import main; main()", "fit", "-", "-t", "kind", "-o", tmp_path / "m.npz", input=text(frame[:rows]), env=os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAXNLM_NO_CACHE": "0"})
+        listings.append(set((tmp_path / "jaxnlm").glob("*-cache")))
+    assert listings[0] and listings[0] == listings[1]
+    assert (tmp_path / "jaxnlm").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
+def test_ctrl_c_stops_a_fit_at_once(tmp_path):
+    x, y, _ = smooth(30_000, 8)
+    pd.DataFrame(x).add_prefix("x").assign(label=y).to_csv(tmp_path / "big.csv", index=False)
+    (tmp_path / "m.npz").write_text("old")
+    command = [sys.executable, "-m", "jaxnlm", "--no-cache", "fit", "big.csv", "-o", "m.npz", "--n-basis", "2000"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+        process.stderr.read(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(3) == -signal.SIGINT and b"Traceback" not in process.stderr.read()
+    assert (tmp_path / "m.npz").read_text() == "old"

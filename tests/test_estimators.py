@@ -1,0 +1,122 @@
+import pickle
+
+import numpy as np
+import pytest
+from helpers import smooth
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_circles
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from jaxnlm import NLMClassifier
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_checks(Classifier):
+    results = check_estimator(Classifier(), on_fail=None)
+    assert len(results) > 50
+    assert not [(r["check_name"], r["exception"]) for r in results if r["status"] not in ("passed", "skipped")]
+
+
+def test_grid_search_with_several_jobs_and_pickle(Classifier, blobs):
+    grid = {f"{Classifier.__name__.lower()}__linear": [True, False]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), Classifier()), grid, cv=2, n_jobs=2).fit(*blobs)
+    assert search.best_score_ > 0.75
+    assert (pickle.loads(pickle.dumps(search)).predict_proba(blobs[0]) == search.predict_proba(blobs[0])).all()
+
+
+def test_noise_columns_cost_little():
+    x, y = make_circles(2300, noise=0.15, factor=0.5, random_state=0)
+    noisy = np.column_stack([x, np.random.default_rng(0).normal(size=(2300, 20))])
+    clean, model = (NLMClassifier().fit(a[:300], y[:300]) for a in (x, noisy))
+    assert model.score(noisy[300:], y[300:]) > clean.score(x[300:], y[300:]) - 0.02
+    assert model.feature_importances_[:2].sum() > 0.7
+
+
+def test_wide_data(Classifier):
+    y = np.arange(260) % 2
+    x = np.random.default_rng(0).normal(size=(260, 2000)) + y[:, None] * (np.arange(2000) < 60) * 1.2
+    assert Classifier().fit(x[:60], y[:60]).score(x[60:], y[60:]) > 0.93
+
+
+@pytest.mark.parametrize(
+    "model",
+    [NLMClassifier(centres="som", criterion="gbic"), NLMClassifier(centres="random", radial="gaussian", criterion="gic", learn_scales=False), NLMClassifier.paper([4, 6], "kmeans", "gic"), NLMClassifier.paper(6, "online-som")],
+    ids=repr,
+)
+def test_options(model, blobs):
+    settings = model.fit(*blobs).summary().facts["settings"]
+    assert model.score(*blobs) > 0.8 and settings["criterion"] == model.criterion
+    assert model.criterion != "gic" or settings["lam"] > 0.99e-4
+
+
+def test_the_paper_preset_on_ripley(shared):
+    train, test = (np.loadtxt(shared / f"ripley_{part}.csv", delimiter=",", skiprows=1) for part in ("train", "test"))
+    assert NLMClassifier.paper(25).fit(train[:, :2], train[:, 2]).score(test[:, :2], test[:, 2]) > 0.895
+
+
+def test_a_minimum_cluster_size_keeps_rows_out_of_the_model(blobs):
+    for size in (1, 3):
+        model = NLMClassifier(min_cluster_size=size).fit(*blobs).model_
+        centres = model.scaler.inverse(model.basis.centres[model.basis.mask])
+        on_rows = (abs(centres[:, None] - blobs[0]).max(2).min(1) < 1e-4).sum()
+        assert on_rows == model.facts["settings"]["centres_on_rows"] and bool(on_rows) == (size == 1)
+
+
+@pytest.mark.parametrize("classes", [3, 5])
+def test_intervals_cover_the_truth(classes):
+    x, y, truth = smooth(1500, classes)
+    model = NLMClassifier().fit(x[:500], y[:500])
+    assert model.route_ == ("exact" if classes == 3 else "matrix-free")
+    (lower, upper), proba = model.predict_interval(x[500:]), model.predict_proba(x[500:])
+    assert ((lower <= proba) & (proba <= upper)).all() and (upper - lower).mean() < 0.25
+    assert ((lower < truth[500:]) & (truth[500:] < upper)).mean() > 0.88
+    assert ((narrow := model.predict_interval(x[500:], 0.5))[0] > lower).all() and (narrow[1] < upper).all()
+
+
+def test_leave_one_out_finds_a_flipped_label_and_agrees_with_the_criterion(Classifier, blobs):
+    x, y = blobs
+    flipped = np.argmax(x[:, 0])
+    y[flipped] = 1
+    model = Classifier().fit(x, y)
+    rows = model.leave_one_out(x, y)
+    assert rows.suspects()[0] == flipped == rows.influence.argmax()
+    facts = model.summary().facts
+    assert_allclose(-2 * np.log(rows.proba[np.arange(90), y]).sum(), facts["criteria"]["alo"], rtol=1e-3)
+    assert_allclose(rows.error, facts["left_out_error"])
+    with pytest.raises(ValueError, match="fitted to"):
+        model.leave_one_out(x[:50], y[:50])
+
+
+def test_high_leverage_gives_no_estimate():
+    y = np.arange(30) % 2
+    x = np.random.default_rng(0).normal(size=(30, 500))
+    model = NLMClassifier.paper(30, "kmeans", "gic").fit(x, y)
+    rows = model.leave_one_out(x, y)
+    assert (np.isnan(rows.proba[:, 0]) == (rows.leverage > 0.6)).all() and not rows.reliable.all()
+
+
+def test_progress_goes_to_standard_error(blobs, capsys, monkeypatch):
+    monkeypatch.setattr("jaxnlm.pipeline.training._QUIET_SECONDS", 0)
+    NLMClassifier(verbose=True).fit(*blobs)
+    out, err = capsys.readouterr()
+    assert not out and "00:00" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "labels", "message"),
+    [
+        ({}, np.zeros(90), "only one class"),
+        ({}, np.zeros(89), "90 rows, but y has 89"),
+        ({}, np.linspace(0, 1, 90), "looks continuous"),
+        ({}, [f"id{k}" for k in range(90)], "looks like an identifier"),
+        ({"n_basis": 10**6}, None, "n_basis.*16,384"),
+        ({"criterion": "aic"}, None, "criterion"),
+        ({"class_weight": {7: 2}}, None, "class_weight names 7"),
+    ],
+)
+def test_refusals(blobs, options, labels, message):
+    with pytest.raises(ValueError, match=message):
+        NLMClassifier(**options).fit(blobs[0], blobs[1] if labels is None else labels)

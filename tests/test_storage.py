@@ -1,0 +1,104 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import python
+from numpy.testing import assert_allclose
+
+import jaxnlm
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+@pytest.fixture
+def saved(blobs, tmp_path):
+    jaxnlm.save(jaxnlm.NLMClassifier().fit(*blobs), tmp_path / "m.npz")
+    return tmp_path / "m.npz"
+
+
+def test_a_loaded_model_is_whole(Classifier, blobs, tmp_path):
+    x = blobs[0]
+    model = Classifier(class_weight={0: 3}).fit(*blobs)
+    jaxnlm.save(model, tmp_path / "no-suffix")
+    loaded = jaxnlm.load(tmp_path / "no-suffix")
+    assert (loaded.predict_proba(x) == model.predict_proba(x)).all()
+    assert np.array_equal(loaded.predict_interval(x), model.predict_interval(x))
+    assert str(loaded.summary()) == str(model.summary())
+    assert not [key for key, array in np.load(tmp_path / "no-suffix").items() if 90 in array.shape]
+
+
+@pytest.mark.parametrize("name", ["kernel", "many-classes", "paper", "product"])
+def test_files_of_version_1_open(name):
+    expected = json.loads((FORMATS / "v1.json").read_text())
+    model = jaxnlm.load(FORMATS / f"v1-{name}.npz")
+    assert_allclose(model.predict_proba(expected["X"]), expected[name]["proba"], atol=1e-9)
+    assert_allclose(model.predict_interval(expected["X"]), expected[name]["interval"], atol=1e-6)
+    assert "degrees of freedom" in str(model.summary())
+
+
+def test_imports_are_light(saved):
+    python(
+        """
+        import sys
+        import jaxnlm, jaxnlm.cli.main
+        assert not {"jax", "numpy"} & set(sys.modules)
+        jaxnlm.sweep, jaxnlm.verify, jaxnlm.load(sys.argv[1]).predict([[0, 0]])
+        assert not {"sklearn", "pandas", "matplotlib", "duckdb"} & set(sys.modules)
+        from jax._src.xla_bridge import backends_are_initialized
+        assert not backends_are_initialized()
+        """,
+        saved,
+    )
+
+
+def rewrite(path, **changes):
+    np.savez(path, **dict(np.load(path)) | changes)
+
+
+def newer(path):
+    header = json.loads(np.load(path)["header"].tobytes()) | {"version": 99}
+    rewrite(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8))
+
+
+def flipped(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def bomb(path):
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("extra.npy", bytes(2**27))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "truncated"),
+        (lambda path: path.write_text("a,b"), "not a jaxnlm model"),
+        (lambda path: rewrite(path, weights=np.array([print], object)), "allow_pickle"),
+        (lambda path: rewrite(path, weights=np.ones((2, 3))), "do not fit"),
+        (flipped, "corrupt"),
+        (newer, "version 99.*upgrade"),
+        (bomb, "too large"),
+    ],
+)
+def test_damaged_files_are_refused(saved, damage, message):
+    damage(saved)
+    with pytest.raises(jaxnlm.ModelFileError, match=message):
+        jaxnlm.load(saved)
+
+
+def test_an_interrupted_save_leaves_the_old_file(saved, monkeypatch):
+    before, model = saved.read_bytes(), jaxnlm.load(saved)
+
+    def interrupted(file, **_):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "savez", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        jaxnlm.save(model, saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]

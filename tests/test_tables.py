@@ -1,0 +1,75 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxnlm
+from jaxnlm.pipeline.parsing import Unreadable, read_cells
+
+
+@pytest.fixture
+def columns(blobs):
+    x, y = blobs
+    return {
+        "size": [None if k % 11 == 0 else value for k, value in enumerate(x[:, 0])],
+        "colour": [None if k % 13 == 0 else ["red", "green", "blue"][c] for k, c in enumerate(y)],
+        "flag": (x[:, 1] > 1).tolist(),
+        "day": [datetime.date(2020, 1, 1) + datetime.timedelta(int(10 * v)) for v in x[:, 1]],
+        "customer_id": list(range(7000, 7090)),
+        "note": [f"secret remark {k}" for k in range(90)],
+    }
+
+
+def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tmp_path):
+    frame = pd.DataFrame(columns)
+    typed = frame.astype({"colour": "category", "flag": "boolean", "day": "datetime64[ns]", "size": "Float64"})
+    tables = [columns, frame, typed, pl.DataFrame(columns), frame.astype(str)]
+    models = [Classifier().fit(table, blobs[1]) for table in tables]
+    for model, table in zip(models, tables[::-1], strict=True):
+        assert_allclose(model.predict_proba(table), models[0].predict_proba(columns), atol=1e-6)
+    assert models[0].score(columns, blobs[1]) > 0.95
+    treatments = {c["name"]: c["treatment"] for c in models[0].summary().facts["columns"]}
+    assert list(treatments) == list(columns)
+    assert "identifier" in treatments["customer_id"] and "free text" in treatments["note"]
+    unseen = frame.drop(columns=["note", "customer_id"]).assign(colour="mauve", size=None)
+    assert_allclose(models[0].predict_proba(unseen).sum(1), 1)
+    jaxnlm.save(models[0], tmp_path / "m.npz")
+    assert b"secret" not in (tmp_path / "m.npz").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,5", "-2", "1.234,5"], [1.5, -2, 1234.5]),
+        (["1,234.5", "$3", "(4)", "1e-2"], [1234.5, 3, -4, 0.01]),
+        (["1.234", "2.345"], [1.234, 2.345]),
+        (["13/01/1970", "02/01/1970"], [12, 1]),
+        (["1/13/1970", "2 jan 1970", "1970-01-03t12:00:00"], [12, 1, 2.5]),
+    ],
+)
+def test_text_is_read_as_numbers_and_dates(cells, values):
+    assert_allclose(read_cells(cells, np.ones(len(cells))).values, values)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [(["1,234", "2,345"], "decimal comma"), (["01/02/2020", "03/04/2020"], "day first"), (["1.5", "2.5", "3.5o"], "not a number")],
+)
+def test_doubtful_text_is_refused(cells, message):
+    with pytest.raises(Unreadable, match=message):
+        read_cells(cells, np.ones(len(cells)))
+
+
+def test_a_few_codes_are_a_category():
+    assert read_cells(["2", "4", "more"], np.ones(3)) is None
+
+
+def test_raw_penguins(Classifier, shared):
+    frame = pd.read_csv(shared / "penguins_raw.csv")
+    y = frame.pop("Species")
+    model = Classifier().fit(frame[::2], y[::2])
+    assert model.score(frame[1::2], y[1::2]) > 0.96
+    assert not model.feature_importances_[frame.columns.isin(["Sample Number", "Individual ID"])].any()
