@@ -18,7 +18,23 @@ from sklearn.svm import SVC
 
 DATA = Path(os.environ.get("JAXNLM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
-SMALL = ["ripley", "waveform", "protein", "vowel", "iris", "newthyroid", "balance", "glass", "heart", "australian", "ionosphere", "sonar", "vehicle", "pima_ripley", "srbct"]
+SMALL = [
+    "ripley",
+    "waveform",
+    "protein",
+    "vowel",
+    "iris",
+    "newthyroid",
+    "balance",
+    "glass",
+    "heart",
+    "australian",
+    "ionosphere",
+    "sonar",
+    "vehicle",
+    "pima_ripley",
+    "srbct",
+]
 LARGE = ["dna", "satellite", "spam", "pendigits", "magic", "letter"]
 
 

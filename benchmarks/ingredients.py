@@ -36,16 +36,33 @@ if __name__ == "__main__":
 
     results = []
     for parts in [*map(inner_folds, SMALL), noisy_circles()]:
-        results.append([
-            np.mean([scores(NLMClassifier(**options).fit(x, y), *test) for x, y, *test in parts], 0) for options in VARIANTS.values()
-        ])
+        results.append(
+            [
+                np.mean(
+                    [scores(NLMClassifier(**options).fit(x, y), *test) for x, y, *test in parts], 0
+                )
+                for options in VARIANTS.values()
+            ]
+        )
         jax.clear_caches()
     errors, losses = np.transpose(results)
     wide = SMALL.index("srbct")
     table(
-        ["variant", "mean error %", "log loss against the default", "srbct, log loss", "circles with 20 noise columns, error %"],
         [
-            [name, f"{e[:-1].mean():.2f}", f"{geometric_mean((loss / losses[0])[:-1]):.2f}", f"{loss[wide]:.3f}", f"{e[-1]:.1f}"]
+            "variant",
+            "mean error %",
+            "log loss against the default",
+            "srbct, log loss",
+            "circles with 20 noise columns, error %",
+        ],
+        [
+            [
+                name,
+                f"{e[:-1].mean():.2f}",
+                f"{geometric_mean((loss / losses[0])[:-1]):.2f}",
+                f"{loss[wide]:.3f}",
+                f"{e[-1]:.1f}",
+            ]
             for name, e, loss in zip(VARIANTS, errors, losses, strict=True)
         ],
     )

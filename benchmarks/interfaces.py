@@ -15,7 +15,12 @@ import numpy as np
 import jaxnlm
 from common import TunedSVC, best_time, simulated, table, timed
 
-SHAPES = {"small": (300, 6, 3), "wide": (100, 2000, 2), "many classes": (800, 10, 12), "large": (20_000, 15, 4)}
+SHAPES = {
+    "small": (300, 6, 3),
+    "wide": (100, 2000, 2),
+    "many classes": (800, 10, 12),
+    "large": (20_000, 15, 4),
+}
 
 OUR_SCRIPT = """
 from sklearn.datasets import load_iris
@@ -70,7 +75,11 @@ def targets(folder):
         process("-m", "jaxnlm", "fit", folder / "t.csv", "-o", folder / "m.npz", repeats=1)
         listings.append(len(list(folder.glob("**/*-cache"))))
     imports = process("-c", "import pandas; from sklearn.svm import SVC")
-    compare("`jaxnlm predict`, against importing SVC and pandas", process("-m", "jaxnlm", "predict", folder / "m.npz", folder / "t.csv"), imports)
+    compare(
+        "`jaxnlm predict`, against importing SVC and pandas",
+        process("-m", "jaxnlm", "predict", folder / "m.npz", folder / "t.csv"),
+        imports,
+    )
     compare("`jaxnlm --help`, against the same", process("-m", "jaxnlm", "--help"), imports)
     compare("`import jaxnlm`, against the same", process("-c", "import jaxnlm"), imports)
     table(["task", "jaxnlm", "tuned SVC", "ratio"], rows)
@@ -80,7 +89,9 @@ def targets(folder):
         jaxnlm.NLMClassifier().fit(x[:n], y[:n])
         quiet += len(compilations) == before
     print(f"Of 30 fits on 100, 110 … 390 rows, {quiet} compiled nothing.")
-    print(f"A second `jaxnlm fit` on a similar file compiled {listings[1] - listings[0]} programs.\n")
+    print(
+        f"A second `jaxnlm fit` on a similar file compiled {listings[1] - listings[0]} programs.\n"
+    )
 
 
 def features(folder, n, columns, classes):
@@ -99,9 +110,16 @@ def features(folder, n, columns, classes):
         clock("`kmeans_basis`", lambda: jaxnlm.kmeans_basis(jax.random.key(0), x, 16))
         problem = jaxnlm.Problem(basis.design(x), counts, jaxnlm.ridge_penalty(16))
         clock("`fit` and `criteria`", lambda: jaxnlm.criteria(problem, jaxnlm.fit(problem, 1e-3)))
-        clock("`sweep`, 4 × 8", lambda: jaxnlm.sweep(basis, x, counts, np.geomspace(1, 8, 4), np.geomspace(1e-2, 1e-5, 8)))
+        clock(
+            "`sweep`, 4 × 8",
+            lambda: jaxnlm.sweep(
+                basis, x, counts, np.geomspace(1, 8, 4), np.geomspace(1e-2, 1e-5, 8)
+            ),
+        )
         exponents = basis.exponents(x)
-        tune = partial(jaxnlm.tune, lambda log_nu: basis.from_exponents(exponents, jnp.exp(log_nu)), steps=20)
+        tune = partial(
+            jaxnlm.tune, lambda log_nu: basis.from_exponents(exponents, jnp.exp(log_nu)), steps=20
+        )
         clock("`tune`, 20 steps", lambda: tune(jnp.zeros(()), counts))
     clock("`ProductUnitClassifier.fit`", lambda: jaxnlm.ProductUnitClassifier().fit(x, y))
     model = clock("`NLMClassifier.fit`", lambda: jaxnlm.NLMClassifier().fit(x, y))
@@ -113,7 +131,10 @@ def features(folder, n, columns, classes):
     clock("`save`", lambda: jaxnlm.save(model, folder / "m.npz"))
     clock("`load`", lambda: jaxnlm.load(folder / "m.npz"))
     write_csv(folder / "t.csv", x, y)
-    for name, *arguments in (["fit", folder / "t.csv", "-o", folder / "m.npz"], ["predict", folder / "m.npz", folder / "t.csv"]):
+    for name, *arguments in (
+        ["fit", folder / "t.csv", "-o", folder / "m.npz"],
+        ["predict", folder / "m.npz", folder / "t.csv"],
+    ):
         cold, warm = (process("-m", "jaxnlm", name, *arguments, repeats=1) for _ in range(2))
         times[f"`jaxnlm {name}`"] = f"{warm:.2f} / {cold:.2f}"
     return times
@@ -126,5 +147,11 @@ if __name__ == "__main__":
         targets(Path(scratch))
         if sys.argv[1:] != ["targets"]:
             found = [features(Path(scratch), *shape) for shape in SHAPES.values()]
-            header = [f"{name}: {n:,} × {p:,}, {classes} classes" for name, (n, p, classes) in SHAPES.items()]
-            table(["seconds, warm / cold", *header], [[name, *(times[name] for times in found)] for name in found[0]])
+            header = [
+                f"{name}: {n:,} × {p:,}, {classes} classes"
+                for name, (n, p, classes) in SHAPES.items()
+            ]
+            table(
+                ["seconds, warm / cold", *header],
+                [[name, *(times[name] for times in found)] for name in found[0]],
+            )

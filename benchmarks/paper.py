@@ -31,14 +31,32 @@ def tables():
         ((x, y, *test),) = splits(name)
         for k, criterion in enumerate(("gic", "gbic")):
             row = [name, criterion.upper()]
-            for centres, starts in (("som", 1), ("online-som", 50 if m else 10), ("kmeans", 50 if m else 10)):
-                models = [NLMClassifier.paper(m, centres, criterion, seed).fit(x, y) for seed in range(starts)]
+            for centres, starts in (
+                ("som", 1),
+                ("online-som", 50 if m else 10),
+                ("kmeans", 50 if m else 10),
+            ):
+                models = [
+                    NLMClassifier.paper(m, centres, criterion, seed).fit(x, y)
+                    for seed in range(starts)
+                ]
                 errors = [scores(model, *test)[0] for model in models]
-                row += [published[centres][k]] if centres in published else ["–"] * (centres == "kmeans")
+                row += (
+                    [published[centres][k]]
+                    if centres in published
+                    else ["–"] * (centres == "kmeans")
+                )
                 size = models[0].summary().facts["settings"]["m"]
-                row.append(f"{errors[0]:.1f} (m = {size})" if starts == 1 else f"{np.mean(errors):.1f} ± {np.std(errors):.2f}")
+                row.append(
+                    f"{errors[0]:.1f} (m = {size})"
+                    if starts == 1
+                    else f"{np.mean(errors):.1f} ± {np.std(errors):.2f}"
+                )
             rows.append(row)
-    table(["set", "criterion", "paper, SOM", "batch SOM", "online SOM", "paper, k-means", "k-means"], rows)
+    table(
+        ["set", "criterion", "paper, SOM", "batch SOM", "online SOM", "paper, k-means", "k-means"],
+        rows,
+    )
 
 
 def figures():

@@ -30,11 +30,24 @@ def growth():
     rows, base = [], None
     for size in [BASE, *(BASE | {name: 10 * value} for name, value in BASE.items())]:
         # A process each, so that each has its own peak.
-        done = subprocess.run([sys.executable, __file__, json.dumps(size)], capture_output=True, check=True)
+        done = subprocess.run(
+            [sys.executable, __file__, json.dumps(size)], capture_output=True, check=True
+        )
         warm, cold, memory, gap = json.loads(done.stdout)
         base = base or warm
-        rows.append([*(f"{v:,}" for v in size.values()), f"{warm:.1f} / {cold:.1f}", f"{warm / base:.1f}×", f"{memory:.2f}", f"{gap:.4f}"])
-    table([*BASE, "s, warm / cold", "against the first", "peak GiB", "mean error in probability"], rows)
+        rows.append(
+            [
+                *(f"{v:,}" for v in size.values()),
+                f"{warm:.1f} / {cold:.1f}",
+                f"{warm / base:.1f}×",
+                f"{memory:.2f}",
+                f"{gap:.4f}",
+            ]
+        )
+    table(
+        [*BASE, "s, warm / cold", "against the first", "peak GiB", "mean error in probability"],
+        rows,
+    )
 
 
 def accelerator():
@@ -42,9 +55,17 @@ def accelerator():
     mixed = NLMClassifier().fit(x, y).predict_proba(x)
     with jax.default_device(jax.devices("cpu")[0]):
         gaps = abs(mixed - NLMClassifier(precision="float64").fit(x, y).predict_proba(x))
-    print(f"{jax.devices()[0].device_kind}: mixed against the CPU's float64, mean {gaps.mean():.0e}, largest {np.max(gaps):.0e}", flush=True)
+    print(
+        f"{jax.devices()[0].device_kind}: mixed against the CPU's float64, mean {gaps.mean():.0e}, largest {np.max(gaps):.0e}",
+        flush=True,
+    )
     for size in [(16_000, 16, 26, 2048), (10_000_000, 20, 3, 200)]:
-        print("rows, columns, classes, centres", size, "warm {:.1f} s, cold {:.1f} s".format(*one(*size)), flush=True)
+        print(
+            "rows, columns, classes, centres",
+            size,
+            "warm {:.1f} s, cold {:.1f} s".format(*one(*size)),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,11 @@ MODELS = {
     "jaxnlm": NLMClassifier,
     "tuned SVC": TunedSVC,
     "boosting": lambda: HistGradientBoostingClassifier(random_state=0),
-    "Nystroem": lambda: make_pipeline(StandardScaler(), Nystroem(n_components=200, random_state=0), LogisticRegressionCV(scoring="neg_log_loss", max_iter=300)),
+    "Nystroem": lambda: make_pipeline(
+        StandardScaler(),
+        Nystroem(n_components=200, random_state=0),
+        LogisticRegressionCV(scoring="neg_log_loss", max_iter=300),
+    ),
 }
 
 if __name__ == "__main__":
@@ -31,10 +35,17 @@ if __name__ == "__main__":
     for name in names:
         results.append([measure(make, splits(name)) for make in MODELS.values()])
         ours, svc, *_ = results[-1]
-        rows.append([
-            name, *(f"{r.error:.1f} / {r.loss:.3f}" for r in results[-1]), f"{ours.loss / svc.loss:.2f}",
-            ours.models[0].summary().facts["settings"]["m"], f"{ours.warm:.2f} / {ours.cold:.1f}", f"{svc.warm:.2f}", f"{svc.warm / ours.warm:.1f}×",
-        ])
+        rows.append(
+            [
+                name,
+                *(f"{r.error:.1f} / {r.loss:.3f}" for r in results[-1]),
+                f"{ours.loss / svc.loss:.2f}",
+                ours.models[0].summary().facts["settings"]["m"],
+                f"{ours.warm:.2f} / {ours.cold:.1f}",
+                f"{svc.warm:.2f}",
+                f"{svc.warm / ours.warm:.1f}×",
+            ]
+        )
         print(*rows[-1], file=sys.stderr)
     means = [
         f"**{np.mean([r[k].error for r in results]):.2f} / {geometric_mean([r[k].loss / r[1].loss for r in results]):.2f}**"

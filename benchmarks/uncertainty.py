@@ -12,18 +12,49 @@ jax.config.update("jax_enable_x64", True)
 
 def coverage():
     rows = []
-    for n, classes, columns, repeats in [(150, 2, 2, 30), (500, 2, 5, 20), (500, 3, 2, 20), (500, 5, 3, 10), (3000, 3, 5, 5)]:
+    for n, classes, columns, repeats in [
+        (150, 2, 2, 30),
+        (500, 2, 5, 20),
+        (500, 3, 2, 20),
+        (500, 5, 3, 10),
+        (3000, 3, 5, 5),
+    ]:
         covered, errors = [], []
         for seed in range(repeats):
             x, y, truth = simulated(n + 900, columns, classes, seed)
             model = jaxnlm.NLMClassifier().fit(x[:n], y[:n])
             lower, upper = model.predict_interval(x[n:])
-            covered.append([((lower <= truth[n:]) & (truth[n:] <= upper)).mean(), (upper - lower).mean()])
+            covered.append(
+                [((lower <= truth[n:]) & (truth[n:] <= upper)).mean(), (upper - lower).mean()]
+            )
             expected = 1 - truth[n:][np.arange(900), model.predict(x[n:])].mean()
             errors.append([np.mean(model.summary().facts["left_out_error"] or np.nan), expected])
         (share, width), (estimate, real) = np.mean(covered, 0), np.nanmean(errors, 0)
-        rows.append([n, classes, columns, model.route_, f"{share:.1%}", f"{width:.2f}", f"{estimate:.1%}", f"{real:.1%}"])
-    table(["rows", "classes", "columns", "route", "coverage", "mean width", "leave-one-out error", "true error"], rows)
+        rows.append(
+            [
+                n,
+                classes,
+                columns,
+                model.route_,
+                f"{share:.1%}",
+                f"{width:.2f}",
+                f"{estimate:.1%}",
+                f"{real:.1%}",
+            ]
+        )
+    table(
+        [
+            "rows",
+            "classes",
+            "columns",
+            "route",
+            "coverage",
+            "mean width",
+            "leave-one-out error",
+            "true error",
+        ],
+        rows,
+    )
 
 
 def kernel_problem(n, m, classes, seed=0):
@@ -47,7 +78,15 @@ def alo_by_leverage():
     for lam in 10.0 ** np.arange(-2, -7, -1):
         fit = jaxnlm.fit(problem, lam)
         leverage = jaxnlm.leverage(problem, fit)
-        rows.append([f"{lam:.0e}", f"{np.median(leverage):.2f}", f"{leverage.max():.2f}", f"{jaxnlm.alo(problem, fit):.1f}", f"{refitted(lam):.1f}"])
+        rows.append(
+            [
+                f"{lam:.0e}",
+                f"{np.median(leverage):.2f}",
+                f"{leverage.max():.2f}",
+                f"{jaxnlm.alo(problem, fit):.1f}",
+                f"{refitted(lam):.1f}",
+            ]
+        )
     table(["λ", "median leverage", "largest", "ALO", "real refits"], rows)
 
 
@@ -56,12 +95,19 @@ def routes():
     for classes in (2, 4, 10):
         problem = kernel_problem(4000, 128, classes)
         exact = jaxnlm.fit(problem, 1e-5)
-        large = LargeProblem(Held(problem.design.astype("f4"), problem.counts.astype("f4"), False, 1.0), 4000 * 1e-5)
+        large = LargeProblem(
+            Held(problem.design.astype("f4"), problem.counts.astype("f4"), False, 1.0), 4000 * 1e-5
+        )
         weights = large.fit(np.zeros(exact.weights.shape), 1e-6)[0].weights
-        gap = abs(jaxnlm.probabilities(problem.design, weights) - jaxnlm.probabilities(problem.design, exact.weights)).max()
+        gap = abs(
+            jaxnlm.probabilities(problem.design, weights)
+            - jaxnlm.probabilities(problem.design, exact.weights)
+        ).max()
         ratios = np.divide(large.assess(weights)[0], jaxnlm.criteria(problem, exact))[:4]
         rows.append([classes, f"{gap:.0e}", *(f"{ratio - 1:+.1%}" for ratio in ratios)])
-    table(["classes", "largest gap in probability", "GIC", "GBIC", "ALO", "degrees of freedom"], rows)
+    table(
+        ["classes", "largest gap in probability", "GIC", "GBIC", "ALO", "degrees of freedom"], rows
+    )
 
 
 if __name__ == "__main__":

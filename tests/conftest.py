@@ -9,7 +9,12 @@ from hypothesis import HealthCheck, settings
 import jaxnlm
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=6, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=6,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -20,7 +25,11 @@ ESTIMATORS = [jaxnlm.NLMClassifier, jaxnlm.ProductUnitClassifier]
 def _release_programs():
     """Compiled programs hold memory maps, of which a process may have only so many."""
     yield
-    if len(Path("/proc/self/maps").read_text().splitlines()) > 20_000 if os.path.exists("/proc/self/maps") else True:
+    if (
+        len(Path("/proc/self/maps").read_text().splitlines()) > 20_000
+        if os.path.exists("/proc/self/maps")
+        else True
+    ):
         jax.clear_caches()
 
 

@@ -19,8 +19,14 @@ def smooth(n, classes=3, columns=2, seed=0):
     """Inputs, labels and the true probabilities of a smooth model."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(n, columns))
-    eta = 2 * np.sin(x[:, :1] * 1.2 + np.arange(classes) * 2) + x[:, 1:2] * np.cos(np.arange(classes) * 1.3)
-    return x, (eta + rng.gumbel(size=eta.shape)).argmax(1), np.exp(eta) / np.exp(eta).sum(1, keepdims=True)
+    eta = 2 * np.sin(x[:, :1] * 1.2 + np.arange(classes) * 2) + x[:, 1:2] * np.cos(
+        np.arange(classes) * 1.3
+    )
+    return (
+        x,
+        (eta + rng.gumbel(size=eta.shape)).argmax(1),
+        np.exp(eta) / np.exp(eta).sum(1, keepdims=True),
+    )
 
 
 def python(code, *arguments, **options):

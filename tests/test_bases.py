@@ -41,12 +41,17 @@ def test_lattice_neighbours_are_near(name):
 
 def test_the_batch_som_respects_weights_and_ignores_order(blobs):
     x, w = blobs[0], np.arange(90) % 3
-    assert_allclose(jaxnlm.som_basis(x, 7, w).centres, jaxnlm.som_basis(x.repeat(w, 0)[::-1], 7).centres)
+    assert_allclose(
+        jaxnlm.som_basis(x, 7, w).centres, jaxnlm.som_basis(x.repeat(w, 0)[::-1], 7).centres
+    )
 
 
 def test_a_cluster_of_one_borrows_the_pooled_width():
     x = np.array([[-1.0], [1], [10]])
-    assert_allclose(jaxnlm.basis_from_centres(x, np.array([[0.0], [10]])).squared_widths, [(2 + 2 / 3) / 3, 1 / 3])
+    assert_allclose(
+        jaxnlm.basis_from_centres(x, np.array([[0.0], [10]])).squared_widths,
+        [(2 + 2 / 3) / 3, 1 / 3],
+    )
 
 
 def test_spline_bases_reach_one_step_beyond_and_sweep(blobs):
@@ -56,7 +61,9 @@ def test_spline_bases_reach_one_step_beyond_and_sweep(blobs):
     assert_allclose(np.asarray(basis.centres)[[0, -1]], [x.min(0) - steps, x.max(0) + steps])
     totals = basis.design(x)[:, 1:].sum(1)
     assert np.ptp(totals) < 0.01 * totals.mean()
-    best = jaxnlm.sweep(basis, x, np.eye(3)[y], [1.0], [1e-2, 1e-3], jaxnlm.difference_penalty((5, 6))).best
+    best = jaxnlm.sweep(
+        basis, x, np.eye(3)[y], [1.0], [1e-2, 1e-3], jaxnlm.difference_penalty((5, 6))
+    ).best
     assert (best.predict_proba(x).argmax(1) == y).mean() > 0.8
 
 

@@ -38,7 +38,15 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def frame(blobs, tmp_path):
     x, y = blobs
-    frame = pd.DataFrame({"id": [f"{k:03}" for k in range(90)], "größe": x[:, 0].round(2), "b": x[:, 1].round(2), "site": ["x", "y"] * 45, "kind": LABELS[y]})
+    frame = pd.DataFrame(
+        {
+            "id": [f"{k:03}" for k in range(90)],
+            "größe": x[:, 0].round(2),
+            "b": x[:, 1].round(2),
+            "site": ["x", "y"] * 45,
+            "kind": LABELS[y],
+        }
+    )
     frame.loc[3, "b"] = np.nan
     frame.to_csv(tmp_path / "clean.csv", index=False)
     return frame
@@ -92,7 +100,9 @@ def test_workbooks_and_parquet_in_and_out(run, frame):
     run("predict m.npz clean.csv -o out.parquet")
     sheet = openpyxl.load_workbook("out.xlsx").active
     assert (sheet["C1"].value, sheet["C1"].data_type, sheet.max_column) == ("=1+1", "s", 10)
-    assert [cell.value for cell in sheet["A"]][1:] == pd.read_parquet("out.parquet")["prediction"].tolist()
+    assert [cell.value for cell in sheet["A"]][1:] == pd.read_parquet("out.parquet")[
+        "prediction"
+    ].tolist()
 
 
 @pytest.mark.parametrize(
@@ -111,7 +121,9 @@ def test_workbooks_and_parquet_in_and_out(run, frame):
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(run, frame, tmp_path, line, cause):
-    frame.assign(b=frame["b"].astype(object).mask(frame.index == 10, "1.o")).to_csv("typo.csv", index=False)
+    frame.assign(b=frame["b"].astype(object).mask(frame.index == 10, "1.o")).to_csv(
+        "typo.csv", index=False
+    )
     (tmp_path / "ragged.csv").write_text(text(frame).replace("\n040,", "\n040,7,"))
     (tmp_path / "m.npz").write_text("old")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -135,7 +147,17 @@ def test_the_demo(run):
 def test_a_second_fit_from_standard_input_compiles_nothing(frame, tmp_path):
     listings = []
     for rows in (90, 80):
-        python("from jaxnlm.cli.main import main; main()", "fit", "-", "-t", "kind", "-o", tmp_path / "m.npz", input=text(frame[:rows]), env=os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAXNLM_NO_CACHE": "0"})
+        python(
+            "from jaxnlm.cli.main import main; main()",
+            "fit",
+            "-",
+            "-t",
+            "kind",
+            "-o",
+            tmp_path / "m.npz",
+            input=text(frame[:rows]),
+            env=os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAXNLM_NO_CACHE": "0"},
+        )
         listings.append(set((tmp_path / "jaxnlm").glob("*-cache")))
     assert listings[0] and listings[0] == listings[1]
     assert (tmp_path / "jaxnlm").stat().st_mode & 0o077 == 0
@@ -146,7 +168,18 @@ def test_ctrl_c_stops_a_fit_at_once(tmp_path):
     x, y, _ = smooth(30_000, 8)
     pd.DataFrame(x).add_prefix("x").assign(label=y).to_csv(tmp_path / "big.csv", index=False)
     (tmp_path / "m.npz").write_text("old")
-    command = [sys.executable, "-m", "jaxnlm", "--no-cache", "fit", "big.csv", "-o", "m.npz", "--n-basis", "2000"]
+    command = [
+        sys.executable,
+        "-m",
+        "jaxnlm",
+        "--no-cache",
+        "fit",
+        "big.csv",
+        "-o",
+        "m.npz",
+        "--n-basis",
+        "2000",
+    ]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
         process.stderr.read(1)
         process.send_signal(signal.SIGINT)

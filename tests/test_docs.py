@@ -10,7 +10,11 @@ from helpers import python
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.S | re.M)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if EXAMPLE.search(page.read_text("utf-8"))]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if EXAMPLE.search(page.read_text("utf-8"))
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -26,4 +30,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="signatures print differently")
 def test_the_reference_matches_the_docstrings():
-    assert python((ROOT / "docs" / "make_api.py").read_text("utf-8")) == (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert python((ROOT / "docs" / "make_api.py").read_text("utf-8")) == (
+        ROOT / "docs" / "api.md"
+    ).read_text("utf-8")

@@ -17,14 +17,22 @@ from jaxnlm import NLMClassifier
 def test_scikit_learn_checks(Classifier):
     results = check_estimator(Classifier(), on_fail=None)
     assert len(results) > 50
-    assert not [(r["check_name"], r["exception"]) for r in results if r["status"] not in ("passed", "skipped")]
+    assert not [
+        (r["check_name"], r["exception"])
+        for r in results
+        if r["status"] not in ("passed", "skipped")
+    ]
 
 
 def test_grid_search_with_several_jobs_and_pickle(Classifier, blobs):
     grid = {f"{Classifier.__name__.lower()}__linear": [True, False]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), Classifier()), grid, cv=2, n_jobs=2).fit(*blobs)
+    search = GridSearchCV(make_pipeline(StandardScaler(), Classifier()), grid, cv=2, n_jobs=2).fit(
+        *blobs
+    )
     assert search.best_score_ > 0.75
-    assert (pickle.loads(pickle.dumps(search)).predict_proba(blobs[0]) == search.predict_proba(blobs[0])).all()
+    assert (
+        pickle.loads(pickle.dumps(search)).predict_proba(blobs[0]) == search.predict_proba(blobs[0])
+    ).all()
 
 
 def test_noise_columns_cost_little():
@@ -37,13 +45,21 @@ def test_noise_columns_cost_little():
 
 def test_wide_data(Classifier):
     y = np.arange(260) % 2
-    x = np.random.default_rng(0).normal(size=(260, 2000)) + y[:, None] * (np.arange(2000) < 60) * 1.2
+    x = (
+        np.random.default_rng(0).normal(size=(260, 2000))
+        + y[:, None] * (np.arange(2000) < 60) * 1.2
+    )
     assert Classifier().fit(x[:60], y[:60]).score(x[60:], y[60:]) > 0.93
 
 
 @pytest.mark.parametrize(
     "model",
-    [NLMClassifier(centres="som", criterion="gbic"), NLMClassifier(centres="random", radial="gaussian", criterion="gic", learn_scales=False), NLMClassifier.paper([4, 6], "kmeans", "gic"), NLMClassifier.paper(6, "online-som")],
+    [
+        NLMClassifier(centres="som", criterion="gbic"),
+        NLMClassifier(centres="random", radial="gaussian", criterion="gic", learn_scales=False),
+        NLMClassifier.paper([4, 6], "kmeans", "gic"),
+        NLMClassifier.paper(6, "online-som"),
+    ],
     ids=repr,
 )
 def test_options(model, blobs):
@@ -53,8 +69,14 @@ def test_options(model, blobs):
 
 
 def test_the_paper_preset_on_ripley(shared):
-    train, test = (np.loadtxt(shared / f"ripley_{part}.csv", delimiter=",", skiprows=1) for part in ("train", "test"))
-    assert NLMClassifier.paper(25).fit(train[:, :2], train[:, 2]).score(test[:, :2], test[:, 2]) > 0.895
+    train, test = (
+        np.loadtxt(shared / f"ripley_{part}.csv", delimiter=",", skiprows=1)
+        for part in ("train", "test")
+    )
+    assert (
+        NLMClassifier.paper(25).fit(train[:, :2], train[:, 2]).score(test[:, :2], test[:, 2])
+        > 0.895
+    )
 
 
 def test_a_minimum_cluster_size_keeps_rows_out_of_the_model(blobs):
@@ -62,7 +84,9 @@ def test_a_minimum_cluster_size_keeps_rows_out_of_the_model(blobs):
         model = NLMClassifier(min_cluster_size=size).fit(*blobs).model_
         centres = model.scaler.inverse(model.basis.centres[model.basis.mask])
         on_rows = (abs(centres[:, None] - blobs[0]).max(2).min(1) < 1e-4).sum()
-        assert on_rows == model.facts["settings"]["centres_on_rows"] and bool(on_rows) == (size == 1)
+        assert on_rows == model.facts["settings"]["centres_on_rows"] and bool(on_rows) == (
+            size == 1
+        )
 
 
 @pytest.mark.parametrize("classes", [3, 5])
@@ -73,7 +97,9 @@ def test_intervals_cover_the_truth(classes):
     (lower, upper), proba = model.predict_interval(x[500:]), model.predict_proba(x[500:])
     assert ((lower <= proba) & (proba <= upper)).all() and (upper - lower).mean() < 0.25
     assert ((lower < truth[500:]) & (truth[500:] < upper)).mean() > 0.88
-    assert ((narrow := model.predict_interval(x[500:], 0.5))[0] > lower).all() and (narrow[1] < upper).all()
+    assert ((narrow := model.predict_interval(x[500:], 0.5))[0] > lower).all() and (
+        narrow[1] < upper
+    ).all()
 
 
 def test_leave_one_out_finds_a_flipped_label_and_agrees_with_the_criterion(Classifier, blobs):
@@ -84,7 +110,9 @@ def test_leave_one_out_finds_a_flipped_label_and_agrees_with_the_criterion(Class
     rows = model.leave_one_out(x, y)
     assert rows.suspects()[0] == flipped == rows.influence.argmax()
     facts = model.summary().facts
-    assert_allclose(-2 * np.log(rows.proba[np.arange(90), y]).sum(), facts["criteria"]["alo"], rtol=1e-3)
+    assert_allclose(
+        -2 * np.log(rows.proba[np.arange(90), y]).sum(), facts["criteria"]["alo"], rtol=1e-3
+    )
     assert_allclose(rows.error, facts["left_out_error"])
     with pytest.raises(ValueError, match="fitted to"):
         model.leave_one_out(x[:50], y[:50])

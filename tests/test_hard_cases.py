@@ -41,7 +41,15 @@ def test_an_unused_category(Classifier, blobs, same):
     same(model.predict_proba(x))
 
 
-@pytest.mark.parametrize("labels", [pd.Series(["007", "NA", "None"]), pd.Series([1, 2, 30], dtype="Int64"), pd.Series([2, 0, 1]), pd.Series([0.0, 1.0, 2.0])])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Series(["007", "NA", "None"]),
+        pd.Series([1, 2, 30], dtype="Int64"),
+        pd.Series([2, 0, 1]),
+        pd.Series([0.0, 1.0, 2.0]),
+    ],
+)
 def test_labels_come_back(Classifier, blobs, same, labels, tmp_path):
     x, y = blobs
     jaxnlm.save(Classifier().fit(x, labels[y]), tmp_path / "m")
@@ -73,7 +81,14 @@ def test_odd_units(Classifier, blobs, same):
     same(Classifier().fit(x, blobs[1]).predict_proba(x))
 
 
-@pytest.mark.parametrize("model", [jaxnlm.NLMClassifier(n_basis=10), jaxnlm.NLMClassifier.paper(10), jaxnlm.ProductUnitClassifier()])
+@pytest.mark.parametrize(
+    "model",
+    [
+        jaxnlm.NLMClassifier(n_basis=10),
+        jaxnlm.NLMClassifier.paper(10),
+        jaxnlm.ProductUnitClassifier(),
+    ],
+)
 def test_three_distinct_rows(model, blobs):
     y = blobs[1]
     assert model.fit(np.eye(3)[y], y).score(np.eye(3)[y], y) == 1
@@ -112,7 +127,9 @@ def test_far_away_inputs(Classifier, blobs, positive):
 def test_frequency_weights(Classifier, blobs):
     x, y = blobs
     weighted = Classifier().fit(x, y, W).predict_proba(x)
-    assert_allclose(weighted, Classifier().fit(x.repeat(W, 0), y.repeat(W)).predict_proba(x), atol=1e-9)
+    assert_allclose(
+        weighted, Classifier().fit(x.repeat(W, 0), y.repeat(W)).predict_proba(x), atol=1e-9
+    )
     assert Classifier().fit(x, y, W * 1e12).score(x, y) > 0.7
 
 
@@ -121,7 +138,10 @@ def test_importance_weights(Classifier, blobs, same):
     same(Classifier().fit(x, y, np.full(90, 0.1)).predict_proba(x))
     model = Classifier().fit(x, y, W / W.sum())
     assert "importance" in str(model.summary())
-    assert log_loss(y, model.predict_proba(x)) < log_loss(y, Classifier().fit(x, y, W).predict_proba(x)) + 0.05
+    labels = np.arange(3000) % 3
+    new = np.random.default_rng(1).normal(size=(3000, 2)) + 2.5 * np.eye(3)[labels, :2]
+    ours, counted = (log_loss(labels, m.predict_proba(new)) for m in (model, Classifier().fit(x, y, W)))
+    assert ours < min(counted + 0.05, 0.6)
 
 
 def test_balanced_class_weights(Classifier):
@@ -129,7 +149,10 @@ def test_balanced_class_weights(Classifier):
     y, test_y = np.repeat([0, 1], [380, 20]), np.arange(4000) % 2
     x, test_x = (rng.normal(size=(len(a), 2)) + a[:, None] for a in (y, test_y))
     best = log_loss(test_y, 1 / (1 + np.exp(1 - test_x.sum(1))))
-    assert log_loss(test_y, Classifier(class_weight="balanced").fit(x, y).predict_proba(test_x)) < best + 0.08
+    assert (
+        log_loss(test_y, Classifier(class_weight="balanced").fit(x, y).predict_proba(test_x))
+        < best + 0.08
+    )
 
 
 def test_bad_cells_are_named(Classifier, blobs):
@@ -188,4 +211,6 @@ def test_processes_forks_and_compilations(Classifier, blobs):
         process.join(60)
         assert process.exitcode == 0
     """
-    assert python(script).strip() == Classifier().fit(*blobs).predict_proba(blobs[0]).tobytes().hex()
+    assert (
+        python(script).strip() == Classifier().fit(*blobs).predict_proba(blobs[0]).tobytes().hex()
+    )

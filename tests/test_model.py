@@ -32,7 +32,9 @@ def test_criteria_match_their_definitions():
     deviance = -2 * jaxnlm.log_likelihood(p, fit.weights)
     assert_allclose(jaxnlm.gic(p, fit), deviance + 2 * np.trace(np.linalg.solve(r, q)))
     laplace = np.linalg.slogdet(r)[1] - 8 * np.log(lam) - 2 * np.log(2 * np.pi / n)
-    assert_allclose(jaxnlm.gbic(p, fit), deviance + n * lam * (fit.weights[:, 1:] ** 2).sum() + laplace)
+    assert_allclose(
+        jaxnlm.gbic(p, fit), deviance + n * lam * (fit.weights[:, 1:] ** 2).sum() + laplace
+    )
     assert_allclose(jaxnlm.leverage(p, fit).sum(), jaxnlm.edf(p, fit))
 
 
@@ -55,7 +57,9 @@ def test_counts_equal_repeated_rows_and_padding_is_nothing():
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_only_the_symmetric_penalty_ignores_class_order(symmetric):
     p = problem(symmetric=symmetric)
-    first, second = (jaxnlm.gbic(q, jaxnlm.fit(q, 0.1)) for q in (p, p._replace(counts=p.counts[:, ::-1])))
+    first, second = (
+        jaxnlm.gbic(q, jaxnlm.fit(q, 0.1)) for q in (p, p._replace(counts=p.counts[:, ::-1]))
+    )
     assert (abs(first - second) < 1e-8) == symmetric
 
 
@@ -69,7 +73,12 @@ def test_separable_data_converges_with_a_penalty_and_says_so_without():
 
 def test_bad_values_are_a_status_and_bad_shapes_an_error():
     p = problem()
-    for broken, lam in [(p._replace(design=p.design * np.nan), 1.0), (p._replace(counts=-p.counts), 1.0), (p, -1.0), (p._replace(penalty=Penalty(np.diag([0, 1, 1, 1, -1.0]))), 1.0)]:
+    for broken, lam in [
+        (p._replace(design=p.design * np.nan), 1.0),
+        (p._replace(counts=-p.counts), 1.0),
+        (p, -1.0),
+        (p._replace(penalty=Penalty(np.diag([0, 1, 1, 1, -1.0]))), 1.0),
+    ]:
         fit = jaxnlm.fit(broken, lam)
         assert fit.status == Status.INVALID and np.isnan(jaxnlm.gbic(broken, fit))
     with pytest.raises(ValueError, match="covers 3 columns"):

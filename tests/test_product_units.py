@@ -32,15 +32,28 @@ def test_a_linear_truth_gets_no_unit():
     assert ProductUnitClassifier().fit(x, y).exponents_.shape == (0, 5)
 
 
-@pytest.mark.parametrize("options", [{}, {"linear": False, "class_weight": "balanced"}, {"search": "evolution"}, {"search": "network"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"linear": False, "class_weight": "balanced"},
+        {"search": "evolution"},
+        {"search": "network"},
+    ],
+    ids=str,
+)
 def test_the_printed_formula_is_the_model(options):
     x, y = power_law()
     frame = pd.DataFrame(x - [0, 0, 0, 2, 0], columns=["a", "mass (g)", "class", "d", "e"])
     frame["e"] = np.where(frame["e"] + y > 2.5, "high", "low")
-    model = ProductUnitClassifier(population=200, generations=60, **options).fit(frame, np.array(list("cab"))[y])
+    model = ProductUnitClassifier(population=200, generations=60, **options).fit(
+        frame, np.array(list("cab"))[y]
+    )
     scope = {"X": frame, **frame}
     exec(model.formula(), scope)
-    log_odds = np.column_stack(np.broadcast_arrays(*(scope["log_odds"][label] for label in model.classes_)))
+    log_odds = np.column_stack(
+        np.broadcast_arrays(*(scope["log_odds"][label] for label in model.classes_))
+    )
     assert_allclose(softmax(log_odds, 1), model.predict_proba(frame), atol=1e-5)
     assert model.score(frame, np.array(list("cab"))[y]) > 0.8
     assert ("standard error" in model.formula()) == (options.get("search") != "network")
@@ -52,14 +65,23 @@ def test_evolution_reports_its_fitness_and_never_loses_the_best():
     x, y, _ = smooth(160)
     logs = np.log1p((x - x.min(0)) / np.ptp(x, axis=0))
     runs = [jaxnlm.evolve(jax.random.key(0), logs, np.eye(3)[y], 4, 100, g) for g in (0, 1, 2, 50)]
-    assert np.diff([run.fitness for run in runs]).min() >= 0 and runs[-1].fitness > runs[0].fitness + 0.01
+    assert (
+        np.diff([run.fitness for run in runs]).min() >= 0
+        and runs[-1].fitness > runs[0].fitness + 0.01
+    )
     proba = jaxnlm.probabilities(runs[-1].design(logs), runs[-1].weights)
     assert_allclose(runs[-1].fitness, 1 / (1 + log_loss(y, np.asarray(proba))), rtol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("mutate", "units", "links"),
-    [(mutation.add_unit, 1, 1), (mutation.delete_unit, -1, -1), (mutation.fuse_units, -1, -1), (mutation.add_links, 0, 1), (mutation.delete_links, 0, -1)],
+    [
+        (mutation.add_unit, 1, 1),
+        (mutation.delete_unit, -1, -1),
+        (mutation.fuse_units, -1, -1),
+        (mutation.add_links, 0, 1),
+        (mutation.delete_links, 0, -1),
+    ],
 )
 def test_each_structural_mutation(mutate, units, links):
     before = mutation.random_network(jax.random.key(0), (200, 4, 8, 2), np.float32)
@@ -68,5 +90,7 @@ def test_each_structural_mutation(mutate, units, links):
     assert (after.exponents[~fire] == before.exponents[~fire]).all()
     sizes = np.asarray(before.alive.sum(1))
     assert (after.alive.sum(1) == np.maximum(sizes + units * fire, 1)).all()
-    change = links * np.asarray((after.exponents != 0).sum((1, 2)) - (before.exponents != 0).sum((1, 2)))
+    change = links * np.asarray(
+        (after.exponents != 0).sum((1, 2)) - (before.exponents != 0).sum((1, 2))
+    )
     assert change.min() >= 0 and (change[fire & (sizes == 2)] > 0).mean() > 0.7

@@ -14,7 +14,9 @@ from jaxnlm.model.large import Held, LargeProblem
 from jaxnlm.model.sketch import priority_sample
 
 
-@pytest.mark.parametrize(("classes", "m", "dtype"), [(2, 40, np.float64), (5, 40, np.float32), (3, 600, np.float32)])
+@pytest.mark.parametrize(
+    ("classes", "m", "dtype"), [(2, 40, np.float64), (5, 40, np.float32), (3, 600, np.float32)]
+)
 def test_the_large_route_agrees_with_the_exact(classes, m, dtype):
     import jax
 
@@ -23,11 +25,15 @@ def test_the_large_route_agrees_with_the_exact(classes, m, dtype):
         design = jaxnlm.GaussianBasis(x[:m], np.ones(m)).design(x)
         problem = jaxnlm.Problem(design, np.eye(classes)[y], jaxnlm.ridge_penalty(m))
         exact = jaxnlm.fit(problem, 1 / 3000)
-        large = LargeProblem(Held(design.astype(dtype), problem.counts.astype(dtype), False, 1.0), 1.0)
+        large = LargeProblem(
+            Held(design.astype(dtype), problem.counts.astype(dtype), False, 1.0), 1.0
+        )
         fit, _ = large.fit(np.zeros(exact.weights.shape), 1e-8)
         assert fit.converged
         assert_allclose(*(jaxnlm.probabilities(design, f.weights) for f in (fit, exact)), atol=2e-4)
-        assert_allclose(large.assess(fit.weights)[0][:3], jaxnlm.criteria(problem, exact)[:3], rtol=0.01)
+        assert_allclose(
+            large.assess(fit.weights)[0][:3], jaxnlm.criteria(problem, exact)[:3], rtol=0.01
+        )
 
 
 def test_priority_sampling_keeps_the_large_and_the_total():
@@ -53,7 +59,9 @@ def test_a_streamed_fit_uses_every_row_in_any_order(Classifier, tmp_path, monkey
 
 def test_mixed_precision_agrees_with_float64():
     x, y, _ = smooth(3000, 4)
-    mixed, double = (jaxnlm.NLMClassifier(precision=p).fit(x, y).predict_proba(x) for p in ("mixed", "float64"))
+    mixed, double = (
+        jaxnlm.NLMClassifier(precision=p).fit(x, y).predict_proba(x) for p in ("mixed", "float64")
+    )
     assert abs(mixed - double).mean() < 1e-3
 
 
@@ -101,8 +109,18 @@ def launch(folder, mode):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    options = {"cwd": Path(__file__).parent, "stderr": subprocess.PIPE, "text": True, "env": os.environ | {"JAX_PLATFORMS": "cpu"}}
-    workers = [subprocess.Popen([sys.executable, "-c", WORKER, str(k), str(port), str(folder), mode], **options) for k in range(2)]
+    options = {
+        "cwd": Path(__file__).parent,
+        "stderr": subprocess.PIPE,
+        "text": True,
+        "env": os.environ | {"JAX_PLATFORMS": "cpu"},
+    }
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-c", WORKER, str(k), str(port), str(folder), mode], **options
+        )
+        for k in range(2)
+    ]
     try:
         return [(worker.communicate(timeout=240)[1], worker.returncode) for worker in workers]
     finally:

@@ -25,7 +25,9 @@ def columns(blobs):
 
 def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tmp_path):
     frame = pd.DataFrame(columns)
-    typed = frame.astype({"colour": "category", "flag": "boolean", "day": "datetime64[ns]", "size": "Float64"})
+    typed = frame.astype(
+        {"colour": "category", "flag": "boolean", "day": "datetime64[ns]", "size": "Float64"}
+    )
     tables = [columns, frame, typed, pl.DataFrame(columns), frame.astype(str)]
     models = [Classifier().fit(table, blobs[1]) for table in tables]
     for model, table in zip(models, tables[::-1], strict=True):
@@ -56,7 +58,11 @@ def test_text_is_read_as_numbers_and_dates(cells, values):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [(["1,234", "2,345"], "decimal comma"), (["01/02/2020", "03/04/2020"], "day first"), (["1.5", "2.5", "3.5o"], "not a number")],
+    [
+        (["1,234", "2,345"], "decimal comma"),
+        (["01/02/2020", "03/04/2020"], "day first"),
+        (["1.5", "2.5", "3.5o"], "not a number"),
+    ],
 )
 def test_doubtful_text_is_refused(cells, message):
     with pytest.raises(Unreadable, match=message):
@@ -72,4 +78,6 @@ def test_raw_penguins(Classifier, shared):
     y = frame.pop("Species")
     model = Classifier().fit(frame[::2], y[::2])
     assert model.score(frame[1::2], y[1::2]) > 0.96
-    assert not model.feature_importances_[frame.columns.isin(["Sample Number", "Individual ID"])].any()
+    assert not model.feature_importances_[
+        frame.columns.isin(["Sample Number", "Individual ID"])
+    ].any()

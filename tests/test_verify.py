@@ -48,7 +48,10 @@ WRONG = {
     "gradient": (lambda p, w, lam: jaxnlm.gradient(p, w, 2 * lam), checks.matrices),
     "hessian": (lambda p, w, lam: jaxnlm.hessian(p, w), checks.matrices),
     "q_matrix": (lambda p, w, lam: jaxnlm.q_matrix(p, w, 0.0), checks.matrices),
-    "gic": (lambda p, fit: jaxnlm.criteria(p, fit).deviance + 2 * jaxnlm.edf(p, fit), checks.gic_trace),
+    "gic": (
+        lambda p, fit: jaxnlm.criteria(p, fit).deviance + 2 * jaxnlm.edf(p, fit),
+        checks.gic_trace,
+    ),
     "gbic": (printed_gbic, checks.gbic_integral),
     "alo": (jaxnlm.gic, checks.alo_refits),
 }
@@ -64,5 +67,8 @@ def test_a_wrong_formula_fails(name, x64):
 
 def test_a_wrong_implicit_derivative_fails(x64):
     p = problem()
-    found = checks.implicit_derivatives(lambda given: (p, given["a"] + jax.lax.stop_gradient(given["a"])), {"a": jax.numpy.asarray(0.01)})
+    found = checks.implicit_derivatives(
+        lambda given: (p, given["a"] + jax.lax.stop_gradient(given["a"])),
+        {"a": jax.numpy.asarray(0.01)},
+    )
     assert not any(check.passed for check in found)

@@ -12,8 +12,8 @@ from .table import Table, as_text, fold, listed, suggestion
 MAX_LEVELS = 100
 # A rarer category cannot be learned, and might be somebody's name.
 _MIN_LEVEL_COUNT = 3
-_ID_NAME = re.compile(r"(^|[\W_])(id|uuid|key|index|unnamed: 0)$|^id[\W_]")
-_SERIAL_NAME = re.compile(r"(^|[\W_])(number|num|no|nr|row|#)\.?$|id$")
+_ID_NAME = re.compile(r"(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|unnamed: 0)$")
+_SERIAL_NAME = re.compile(r"(^|[\W_])(number|num|no|nr|row|#)\.?$")
 
 
 class Column(NamedTuple):
@@ -94,24 +94,20 @@ def infer_schema(
     columns, encoded, dropped = [], [], {}
     for position in range(table.shape[1]):
         name, cells = table.name(position), table.column(position)
-        coded = position in table.categorical or (
-            cells.dtype == object and _ID_NAME.search(fold(name))
-        )
-        kind, values = ("category", cells) if coded else read_numbers(table, position, None)
-        levels: tuple[str, ...] = ()
-        if kind == "category":
-            levels = _levels(cells, weights)
-            if not levels:
-                dropped[name] = "identifier or free text"
-                continue
+        try:
+            coded = position in table.categorical
+            kind, values = ("category", cells) if coded else read_numbers(table, position, None)
+        except ValueError:
+            if not _ID_NAME.search(_words(name)):
+                raise
+            kind, values = "category", cells  # identifiers may mix numbers and letters
+        levels = _levels(cells, weights) if kind == "category" else ()
+        if levels:
             values = _codes(cells, levels)
-        elif (
-            kind == "number"
-            and table.names
-            and table.shape[1] > 1
-            and _is_serial(name, values[weights > 0])
+        elif kind == "category" or (
+            kind == "number" and table.names and table.shape[1] > 1 and _is_serial(name, values[weights > 0])
         ):
-            dropped[name] = "identifier"
+            dropped[name] = "identifier or free text"
             continue
         columns.append(Column(name, position, kind, levels))
         encoded.append(values)
@@ -183,10 +179,14 @@ def _is_serial(name: str, values: np.ndarray) -> bool:
     if len(values) < 20 or (values != np.round(values)).any():
         return False
     different = np.unique(values)
-    consecutive = len(different) > 0.75 * (np.ptp(different) + 1)
-    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    if _ID_NAME.search(spaced) and not spaced.endswith(" index") and not spaced.endswith("_index"):
-        return len(different) > len(values) / 3
-    if _SERIAL_NAME.search(spaced):
-        return consecutive and len(different) > max(20, len(values) / 3)
-    return consecutive and len(different) == len(values) and different[0] in (0, 1)
+    filled, varied = len(different) / (np.ptp(different) + 1), len(different) > len(values) / 3
+    if _ID_NAME.search(_words(name)):
+        return varied
+    if _SERIAL_NAME.search(_words(name)):
+        return varied and len(different) > 20 and filled > 0.3
+    return len(different) == len(values) and filled > 0.75 and different[0] in (0, 1)
+
+
+def _words(name: str) -> str:
+    """A name, folded, with a space before each capital that starts a word."""
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))

@@ -193,20 +193,25 @@ def _random_starts(
         jnp.zeros(starts, single),
     )
     sparsity = jnp.where((index - 1) // units % 2 == 0, 2.0, 5.0) * jnp.sqrt(counts.sum() / 200)
-    return _Start(free, links.astype(single), jnp.ones(starts, single), sparsity.astype(single))
+    offered = (sizes > 1) | (index <= 1 + units)  # the later one-unit starts go without linear terms
+    return _Start(free, links.astype(single), offered.astype(single), sparsity.astype(single))
 
 
 def _variants(best: _Start, starts: int) -> _Start:
-    """The best start with ever more of its smallest exponents removed, with and without linear terms."""
+    """The best start, pruned: of ever more small exponents, or of ever more weak units.
+
+    Each way comes with and without linear terms.
+    """
     sizes = jnp.where(best.links > 0, abs(_directions(best.free, best.links)), jnp.inf)
     ranks = sizes.ravel().argsort().argsort().reshape(sizes.shape)
-    index = jnp.arange(starts)
-    removed = jnp.maximum(index // 2, index // 2 * best.links.sum() // starts)
+    strengths = (best.free.weights[:, -len(sizes) :] ** 2).sum(0) * best.links.any(1)
+    index = jnp.arange(starts)[:, None, None]
+    turn = index // 2 - 2
+    small = ranks[None] < jnp.maximum(turn, turn * best.links.sum() // starts)
+    weak = (-strengths).argsort().argsort()[None, :, None] > index // 2
     many = jax.tree.map(lambda a: jnp.broadcast_to(a, (starts, *a.shape)), best)
-    links = many.links * (ranks[None] >= removed[:, None, None])
-    return many._replace(
-        links=links, linear=(index % 2).astype(links.dtype), sparsity=many.sparsity / 2
-    )
+    links = many.links * ~jnp.where(turn < 0, weak, small)
+    return many._replace(links=links, linear=(index.ravel() % 2).astype(links.dtype))
 
 
 @partial(jax.jit, static_argnames=("max_units", "starts"))

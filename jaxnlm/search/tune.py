@@ -71,7 +71,7 @@ def tune(
         raise ValueError(f"steps must be at least 1, not {steps}")
     low, high = lam_range or (GIC_LEAST_LAMBDA if criterion == "gic" else 1e-8, 1e3)
     solver = optax.with_extra_args_support(
-        optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps, 0.05))
+        optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps, 0.05), b2=0.9)
     )
 
     def problem_of(params: Any) -> Problem:
