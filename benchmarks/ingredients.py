@@ -1,9 +1,9 @@
 """What each ingredient of the default adds, by cross-validation inside the training rows."""
 
 import numpy as np
+from common import SMALL, folds, geometric_mean, scores, splits, table
 from sklearn.datasets import make_circles
 
-from common import SMALL, folds, geometric_mean, scores, splits, table
 from jaxnlm import NLMClassifier
 
 VARIANTS = {

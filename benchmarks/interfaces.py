@@ -11,9 +11,9 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from common import TunedSVC, best_time, simulated, table, timed
 
 import jaxnlm
-from common import TunedSVC, best_time, simulated, table, timed
 
 SHAPES = {
     "small": (300, 6, 3),

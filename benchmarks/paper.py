@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+from common import scores, splits, table
 from matplotlib.figure import Figure
 
-from common import scores, splits, table
 from jaxnlm import NLMClassifier
 
 # The paper's errors for the SOM and for k-means, each with GIC and GBIC.

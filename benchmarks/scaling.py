@@ -11,8 +11,8 @@ import sys
 
 import jax
 import numpy as np
-
 from common import simulated, table, timed
+
 from jaxnlm import NLMClassifier
 
 BASE = {"rows": 100_000, "columns": 20, "classes": 3, "centres": 200}

@@ -4,13 +4,13 @@ import sys
 import warnings
 
 import numpy as np
+from common import LARGE, SMALL, TunedSVC, geometric_mean, measure, splits, table
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from common import LARGE, SMALL, TunedSVC, geometric_mean, measure, splits, table
 from jaxnlm import NLMClassifier
 
 MODELS = {

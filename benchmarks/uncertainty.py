@@ -2,9 +2,9 @@
 
 import jax
 import numpy as np
+from common import simulated, table
 
 import jaxnlm
-from common import simulated, table
 from jaxnlm.model.large import Held, LargeProblem
 
 jax.config.update("jax_enable_x64", True)

@@ -140,7 +140,9 @@ def test_importance_weights(Classifier, blobs, same):
     assert "importance" in str(model.summary())
     labels = np.arange(3000) % 3
     new = np.random.default_rng(1).normal(size=(3000, 2)) + 2.5 * np.eye(3)[labels, :2]
-    ours, counted = (log_loss(labels, m.predict_proba(new)) for m in (model, Classifier().fit(x, y, W)))
+    ours, counted = (
+        log_loss(labels, m.predict_proba(new)) for m in (model, Classifier().fit(x, y, W))
+    )
     assert ours < min(counted + 0.05, 0.6)
 
 

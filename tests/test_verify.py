@@ -2,8 +2,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import problem
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import jaxnlm
 from jaxnlm.verify import Formulas, check_problem, checks

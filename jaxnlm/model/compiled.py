@@ -1,18 +1,25 @@
 """How the estimators' own programs are compiled."""
 
-from collections.abc import Callable
-from functools import cache, partial
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import jax
 
-# XLA's older CPU emitters compile these many small kernels in half the time, and run them as fast.
-_QUICK = {"xla_cpu_use_fusion_emitters": False}
+# With XLA's older CPU emitters and fewer LLVM passes, these many small kernels compile in half
+# the time and run as fast.
+_QUICK = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+
+_rehearsed: set[Hashable] = set()
 
 
 @cache
 def _options() -> dict[str, Any]:
-    """`_QUICK`, if this version of XLA knows it."""
+    """`_QUICK`, if this version of XLA knows it, on a CPU."""
+    if jax.default_backend() != "cpu":
+        return {}
     try:
         jax.jit(lambda: (), compiler_options=_QUICK).lower().compile()
     except jax.errors.JaxRuntimeError:
@@ -27,6 +34,23 @@ def program(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         compiled = cache(
             lambda: jax.jit(function, static_argnames=static, compiler_options=_options())
         )
-        return partial(lambda *args, **kwargs: compiled()(*args, **kwargs))
+        return lambda *args, **kwargs: compiled()(*args, **kwargs)
 
     return decorate
+
+
+@contextlib.contextmanager
+def rehearsing(shapes: Hashable, work: Callable[[], Any]) -> Iterator[None]:
+    """The first time for these shapes, run `work` beside the block, only so that it compiles."""
+    if shapes in _rehearsed:
+        yield
+        return
+    _rehearsed.add(shapes)
+
+    def in_float64() -> None:
+        with jax.enable_x64(True):  # a thread does not inherit it
+            work()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(in_float64)
+        yield

@@ -11,9 +11,8 @@ from jaxtyping import Array, ArrayLike, Float
 from .curvature import ClassBlocks, Exact, Route, curvature
 from .fitting import Fit
 from .leverage import Spread, left_out_shifts, score_norms
-from .likelihood import log_odds, normalise, unpenalized
+from .likelihood import Point, log_odds, normalise, penalized, unpenalized
 from .linalg import class_sum
-from .penalty import Penalty
 from .problem import Problem, checked, to_white, whitened
 
 Criterion = Literal["gic", "gbic", "alo"]
@@ -50,40 +49,42 @@ def criteria(problem: Problem, fit: Fit, *, route: Route = "exact") -> Criteria:
     return assess(whitened(problem), white, route)[0]
 
 
+def evidence(problem: Problem, fit: Fit, route: Route) -> tuple[Array, Point, Exact | ClassBlocks]:
+    """GBIC of a checked and whitened problem, with −ℓ and the curvature that it came from.
+
+    This is equation 14 with K's rank and nullity put right, written in nλ and log|nR|.
+    """
+    design, counts, penalty = problem
+    point, strength = unpenalized(design, counts, fit.weights), counts.sum() * fit.lam
+    inverted = curvature(problem, fit.lam, point.proba, route)
+    objective = penalized(point, strength * penalty.times(fit.weights)).value
+    rank = len(fit.weights) * penalty.rank
+    prior = penalty.total_log_det(counts.shape[1]) + rank * jnp.log(
+        jnp.where(rank > 0, strength, 1)
+    )
+    value = (
+        2 * objective + inverted.log_det - prior - (fit.weights.size - rank) * math.log(2 * math.pi)
+    )
+    return _if_converged(fit, value), point, inverted
+
+
+def _if_converged(fit: Fit, value: Array) -> Array:
+    return value * jnp.where(fit.converged, 1, jnp.nan).astype(value.dtype)
+
+
 def assess(
-    problem: Problem, fit: Fit, route: Route, unit: ArrayLike = 1
+    problem: Problem, fit: Fit, route: Route, unit: ArrayLike = 1, grouped: bool = True
 ) -> tuple[Criteria, Exact | ClassBlocks]:
     """`criteria` for a checked and whitened problem, with the curvature that it inverted."""
     design, counts, penalty = problem
-    point = unpenalized(design, counts, fit.weights)
-    inverted = curvature(problem, fit.lam, point.proba, route)
-    spread = inverted.spread(design)
-    trace, freedom, optimism = row_sums(design, counts, fit.weights, spread, unit)
-    pull = penalty.times(fit.weights)
-    trace = trace + fit.lam * (point.gradient * inverted.solve(pull)).sum()
-    objective = point.value + counts.sum() * fit.lam * (pull * fit.weights).sum() / 2
-    evidence = laplace(
-        penalty, counts.shape[1], counts.sum() * fit.lam, objective, inverted.log_det
+    bayes, point, inverted = evidence(problem, fit, route)
+    trace, freedom, optimism = row_sums(
+        design, counts, fit.weights, inverted.spread(design), unit, 1, grouped
     )
-    values = (
-        2 * point.value + 2 * trace,
-        evidence,
-        2 * point.value + optimism,
-        freedom,
-        2 * point.value,
-    )
-    poison = jnp.where(fit.converged, 1, jnp.nan).astype(design.dtype)
-    return Criteria(*(value * poison for value in values)), inverted
-
-
-def laplace(
-    penalty: Penalty, n_classes: int, strength: Array, objective: Array, log_det: Array
-) -> Float[Array, ""]:
-    """GBIC from nλ, −ℓ_λ and log|nR|: equation 14 with K's rank and nullity put right."""
-    rank = (n_classes - 1) * penalty.rank
-    nullity = (n_classes - 1) * len(penalty.matrix) - rank
-    prior = penalty.total_log_det(n_classes) + rank * jnp.log(jnp.where(rank > 0, strength, 1))
-    return 2 * objective + log_det - prior - nullity * math.log(2 * math.pi)
+    trace = trace + fit.lam * (point.gradient * inverted.solve(penalty.times(fit.weights))).sum()
+    deviance = _if_converged(fit, 2 * point.value)
+    values = deviance + 2 * trace, bayes, deviance + optimism, _if_converged(fit, freedom), deviance
+    return Criteria(*values), inverted
 
 
 def row_sums(
@@ -93,32 +94,33 @@ def row_sums(
     spread: Spread,
     unit: ArrayLike,
     worth: ArrayLike = 1,
+    grouped: bool = False,
 ) -> tuple[Array, Array, Array]:
     """The criteria's sums over rows: Σ c sᵀH⁻¹s, the degrees of freedom, and ALO + 2ℓ.
 
     ALO leaves out at most `unit` of a count. Each observation's term is multiplied by `worth`.
+    Only if `grouped` may a row have counts in several classes.
     """
     proba, log_proba = normalise(log_odds(design, weights))
     norms = score_norms(spread, proba)
     cells, present = counts.T * worth, counts.T > 0
-    turns = present.cumsum(0)
-    last_turn = turns.max()
 
-    def optimism(turn: ArrayLike) -> Array:
-        """That of the `turn`-th class present in each row."""
-        own = (present & (turns == turn)).astype(design.dtype)
+    def optimism(own: Array) -> Array:
+        """That of one class in each row, which `own` marks."""
         amount = jnp.minimum(class_sum(own * counts.T)[0], unit)
         left_out = normalise(log_proba - left_out_shifts(spread, proba, amount, own))[1]
         return 2 * (own * cells * (log_proba - left_out)).sum()
 
-    def of_turn(turn: Array) -> Array:
-        # Unless counts are grouped, a row has one class and only the first turn runs.
-        return jax.lax.cond(
-            turn <= last_turn, optimism, lambda _: jnp.zeros((), design.dtype), turn
-        )
+    def by_class() -> Array:
+        classes = jnp.eye(len(proba), dtype=design.dtype)[..., None]
+        return jax.lax.map(lambda own: optimism(own * present), classes).sum()
 
-    freedom = (class_sum(cells) * proba * norms).sum()
-    return (cells * norms).sum(), freedom, jax.lax.map(of_turn, jnp.arange(len(proba)) + 1).sum()
+    # Unless counts are grouped, a row has one class and one Newton step serves it.
+    at_once = partial(optimism, present.astype(design.dtype))
+    total = (
+        jax.lax.cond(class_sum(present * 1).max() > 1, by_class, at_once) if grouped else at_once()
+    )
+    return (cells * norms).sum(), (class_sum(cells) * proba * norms).sum(), total
 
 
 @jax.jit

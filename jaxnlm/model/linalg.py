@@ -19,7 +19,7 @@ FEW_CLASSES = 4
 
 # OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
 # XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
-_PANEL, _LARGEST_BY_PANELS = 31, 400
+_PANEL, _LARGEST_IN_HALVES, _LARGEST_BY_PANELS = 31, 44, 400
 _LARGEST_BY_LAPACK = 600
 
 
@@ -61,7 +61,10 @@ def floating(array: Any) -> Array:
 def _lapack_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    solve = partial(jax.lax.linalg.triangular_solve, left_side=True, lower=True)
+    if not _PANEL < len(matrix) <= _LARGEST_IN_HALVES:
+        return solve(factor, identity)
+    return jnp.hstack([solve(factor, half) for half in jnp.array_split(identity, 2, axis=1)])
 
 
 def _panel_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
@@ -90,7 +93,7 @@ def _panel_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
 def inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
     """F⁻¹ for the Cholesky factor F of `matrix`; NaN if it is not positive definite."""
     m = len(matrix)
-    if jax.default_backend() == "cpu" and _PANEL < m <= _LARGEST_BY_PANELS:
+    if jax.default_backend() == "cpu" and _LARGEST_IN_HALVES < m <= _LARGEST_BY_PANELS:
         return _panel_inverse_factor(matrix)
     if jax.default_backend() != "cpu" or m <= _LARGEST_BY_LAPACK:
         return _lapack_inverse_factor(matrix)

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..model.criteria import check_criterion
-from ..search import automatic, product
-from ..search import paper as paper_search
+from ..search import automatic, paper as paper_search, product
 from ..search.training import Found, Training
 from . import runtime
 from .training import Method

@@ -105,7 +105,10 @@ def infer_schema(
         if levels:
             values = _codes(cells, levels)
         elif kind == "category" or (
-            kind == "number" and table.names and table.shape[1] > 1 and _is_serial(name, values[weights > 0])
+            kind == "number"
+            and table.names
+            and table.shape[1] > 1
+            and _is_serial(name, values[weights > 0])
         ):
             dropped[name] = "identifier or free text"
             continue

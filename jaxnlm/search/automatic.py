@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..bases.kernel import KernelBasis, Radial
+from ..model.compiled import rehearsing
 from ..model.criteria import GIC_LEAST_LAMBDA, Criterion
 from ..model.scoring import Status
 from .centres import Centres, Placement, place
@@ -117,18 +118,30 @@ class _Search:
         )
         m = min(64 if small else 128, self.sizes[0])
         centres, basis = self.basis(head, m, Smoothing(0, 0, 0, np.zeros(self.inputs)))
-        smoothing, weights = learn_smoothing(
-            head,
-            basis,
-            self.trials.counts.dtype,
-            self.inputs,
-            self.options.learn_scales,
-            12 if small else 20,
-            self.record,
-        )
+        first = m == self.sizes[0] and head.size == self.data.size
+
+        def rehearsal() -> None:
+            # Only one thread may run collectives, and a large fit is not held up by compiling.
+            if first and not self.data.group.sharded:
+                start = np.zeros((len(self.data.totals) - 1, m + 1))
+                self.trials.unexplained(
+                    self.trials.fit(basis, self.trials.whiten(basis), 1.0, start)
+                )
+
+        counts, evaluations = self.trials.counts, 12 if small else 20
+        with rehearsing((counts.shape, basis.centres.shape, first, self.trials.exact), rehearsal):
+            smoothing, weights = learn_smoothing(
+                head,
+                basis,
+                counts.dtype,
+                self.inputs,
+                self.options.learn_scales,
+                evaluations,
+                self.record,
+            )
         smoothing = self.moved(smoothing, "amplitude", 0)
         basis = smoothing.apply(basis)
-        if m == self.sizes[0] and head.size == self.data.size:
+        if first:
             white = self.trials.whiten(basis)
             return self.judge(
                 smoothing, centres, self.trials.fit(basis, white, smoothing.ridge, weights)

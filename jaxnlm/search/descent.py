@@ -193,7 +193,9 @@ def _random_starts(
         jnp.zeros(starts, single),
     )
     sparsity = jnp.where((index - 1) // units % 2 == 0, 2.0, 5.0) * jnp.sqrt(counts.sum() / 200)
-    offered = (sizes > 1) | (index <= 1 + units)  # the later one-unit starts go without linear terms
+    offered = (sizes > 1) | (
+        index <= 1 + units
+    )  # the later one-unit starts go without linear terms
     return _Start(free, links.astype(single), offered.astype(single), sparsity.astype(single))
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from ..bases.kernel import KernelBasis
 from ..model.compiled import program
-from ..model.criteria import assess
+from ..model.criteria import evidence
 from ..model.curvature import Route
 from ..model.fitting import solve_white
 from ..model.penalty import ridge_penalty
@@ -96,7 +96,7 @@ def _gbic_and_slopes(
         fit = solve_white(
             problem, strength / counts.sum(), start.astype(counts.dtype), 1e-4, 30, route
         )
-        return assess(problem, fit, route)[0].gbic, fit.weights
+        return evidence(problem, fit, route)[0], fit.weights
 
     return jax.value_and_grad(gbic, has_aux=True)((jnp.zeros_like(basis.scales), 0.0, 0.0))
 

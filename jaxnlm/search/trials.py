@@ -75,7 +75,7 @@ def _exact(
 ) -> tuple[Any, ...]:
     problem = Problem(design, counts, ridge_penalty(design.shape[1] - 1))
     fit = solve_white(problem, ridge / counts.sum(), start, tol, 100, "exact")
-    return fit.weights, fit.status, *assess(problem, fit, "exact", unit)
+    return fit.weights, fit.status, *assess(problem, fit, "exact", unit, grouped=False)
 
 
 @program()
