@@ -33,8 +33,8 @@ def tables():
             row = [name, criterion.upper()]
             for centres, starts in (
                 ("som", 1),
-                ("online-som", 50 if m else 10),
-                ("kmeans", 50 if m else 10),
+                ("online-som", 50 if m else 5),
+                ("kmeans", 50 if m else 5),
             ):
                 models = [
                     NLMClassifier.paper(m, centres, criterion, seed).fit(x, y)

@@ -56,7 +56,8 @@ def accelerator():
     with jax.default_device(jax.devices("cpu")[0]):
         gaps = abs(mixed - NLMClassifier(precision="float64").fit(x, y).predict_proba(x))
     print(
-        f"{jax.devices()[0].device_kind}: mixed against the CPU's float64, mean {gaps.mean():.0e}, largest {np.max(gaps):.0e}",
+        f"{jax.devices()[0].device_kind}: mixed against the CPU's float64, "
+        f"mean {gaps.mean():.0e}, largest {np.max(gaps):.0e}",
         flush=True,
     )
     for size in [(16_000, 16, 26, 2048), (10_000_000, 20, 3, 200)]:

@@ -48,7 +48,8 @@ if __name__ == "__main__":
         )
         print(*rows[-1], file=sys.stderr)
     means = [
-        f"**{np.mean([r[k].error for r in results]):.2f} / {geometric_mean([r[k].loss / r[1].loss for r in results]):.2f}**"
+        f"**{np.mean([r[k].error for r in results]):.2f} / "
+        f"{geometric_mean([r[k].loss / r[1].loss for r in results]):.2f}**"
         for k in range(len(MODELS))
     ]
     speed = geometric_mean([r[1].warm / r[0].warm for r in results])

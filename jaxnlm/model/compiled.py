@@ -3,10 +3,12 @@
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 import jax
+
+from .linalg import single_threaded_blas
 
 # With XLA's older CPU emitters and fewer LLVM passes, these many small kernels compile in half
 # the time and run as fast.
@@ -28,12 +30,21 @@ def _options() -> dict[str, Any]:
 
 
 def program(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`jax.jit`, with these static arguments, for a function that is only called from Python."""
+    """`jax.jit`, with these static arguments, for a function that only the pipeline calls.
+
+    It cannot be called under another transformation, and expects BLAS to be on one thread.
+    """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = cache(
-            lambda: jax.jit(function, static_argnames=static, compiler_options=_options())
-        )
+        @wraps(function)
+        def traced(*args: Any, **kwargs: Any) -> Any:
+            token = single_threaded_blas.set(True)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                single_threaded_blas.reset(token)
+
+        compiled = cache(lambda: jax.jit(traced, static_argnames=static, compiler_options=_options()))
         return lambda *args, **kwargs: compiled()(*args, **kwargs)
 
     return decorate

@@ -1,6 +1,7 @@
 """The few dense operations that the model spends its time in."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial, reduce
 from typing import Any
 
@@ -21,6 +22,8 @@ FEW_CLASSES = 4
 # XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
 _PANEL, _LARGEST_IN_HALVES, _LARGEST_BY_PANELS = 31, 44, 400
 _LARGEST_BY_LAPACK = 600
+# Set while tracing a program that will run with BLAS on one thread, where LAPACK is faster.
+single_threaded_blas = ContextVar("single_threaded_blas", default=False)
 
 
 def namespace(*arrays: Any) -> Any:
@@ -93,7 +96,8 @@ def _panel_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
 def inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
     """F⁻¹ for the Cholesky factor F of `matrix`; NaN if it is not positive definite."""
     m = len(matrix)
-    if jax.default_backend() == "cpu" and _LARGEST_IN_HALVES < m <= _LARGEST_BY_PANELS:
+    crowded = jax.default_backend() == "cpu" and not single_threaded_blas.get()
+    if crowded and _LARGEST_IN_HALVES < m <= _LARGEST_BY_PANELS:
         return _panel_inverse_factor(matrix)
     if jax.default_backend() != "cpu" or m <= _LARGEST_BY_LAPACK:
         return _lapack_inverse_factor(matrix)

@@ -102,6 +102,7 @@ def _notes(model: "Model", basis: ProductBasis, names: list[str]) -> list[str]:
             floor = basis.shifts[j] + basis.floors[j] * basis.scales[j]
             unit = f", in a unit at least {floor:.10g}" if in_unit and floor > basis.low[j] else ""
             notes.append(
-                f"# {names[j]} is held within [{basis.low[j]:.10g}, {basis.high[j]:.10g}]{unit}; if missing, {median:.10g}"
+                f"# {names[j]} is held within [{basis.low[j]:.10g}, {basis.high[j]:.10g}]"
+                f"{unit}; if missing, {median:.10g}"
             )
     return notes

@@ -97,7 +97,8 @@ def load(path: str | os.PathLike[str]) -> Model:
                 header = json.loads(arrays["header"].tobytes())
                 if header["format"] == "jaxnlm" and header["version"] > FORMAT_VERSION:
                     raise ModelFileError(
-                        f"{path} has format version {header['version']}, newer than this jaxnlm's {FORMAT_VERSION}: upgrade jaxnlm"
+                        f"{path} has format version {header['version']}, "
+                        f"newer than this jaxnlm's {FORMAT_VERSION}: upgrade jaxnlm"
                     )
                 return _checked(_assemble(header, dict(arrays)))
         except ModelFileError:

@@ -51,8 +51,11 @@ def centre_counts(rows: int, n_basis: int | None) -> list[int]:
     if n_basis is not None:
         return [min(n_basis, bucket(rows))]
     sizes = [64 if rows <= _SMALL_ROWS else 256]
-    while sizes[-1] < rows and 2 * sizes[-1] <= min(_MOST_CHOSEN, max(256, rows // 4)):
+    most = min(_MOST_CHOSEN, max(256, rows // 4))
+    while sizes[-1] < rows and 2 * sizes[-1] <= most:
         sizes.append(min(2 * sizes[-1], bucket(rows)))
+    if sizes[-1] == 2048 and most >= 3072:  # half a step, where a whole one is out of reach
+        sizes.append(3072)
     return sizes
 
 
@@ -128,7 +131,7 @@ class _Search:
                     self.trials.fit(basis, self.trials.whiten(basis), 1.0, start)
                 )
 
-        counts, evaluations = self.trials.counts, 12 if small else 20
+        counts, evaluations = self.trials.counts, 10 if small else 20
         with rehearsing((counts.shape, basis.centres.shape, first, self.trials.exact), rehearsal):
             smoothing, weights = learn_smoothing(
                 head,
