@@ -80,7 +80,9 @@ def scores(model, x, y):
     """Test error in % of the most probable class, and mean log loss."""
     proba = model.predict_proba(x)
     own = (proba * (np.asarray(model.classes_)[None] == y[:, None])).sum(1)
-    return 100 * np.mean(model.classes_[proba.argmax(1)] != y), -np.log(np.maximum(own, 1e-15)).mean()
+    return 100 * np.mean(model.classes_[proba.argmax(1)] != y), -np.log(
+        np.maximum(own, 1e-15)
+    ).mean()
 
 
 def geometric_mean(values):

@@ -8,12 +8,23 @@ import jaxnlm
 
 def signature(function):
     parameters = inspect.signature(function).parameters.values()
-    shown = [p.replace(annotation=p.empty, default=... if isinstance(p.default, tuple) and p.default else p.default) for p in parameters if p.name not in ("self", "cls")]
+    shown = [
+        p.replace(
+            annotation=p.empty,
+            default=... if isinstance(p.default, tuple) and p.default else p.default,
+        )
+        for p in parameters
+        if p.name not in ("self", "cls")
+    ]
     return str(inspect.Signature(shown)).replace("Ellipsis", "...")
 
 
 def entry(name, thing, level):
-    called = inspect.isroutine(thing) or type(thing).__name__ == "PjitFunction" or name.endswith(("Classifier", "Penalty"))
+    called = (
+        inspect.isroutine(thing)
+        or type(thing).__name__ == "PjitFunction"
+        or name.endswith(("Classifier", "Penalty"))
+    )
     print(f"{'#' * level} `{name}{signature(thing) if called else ''}`\n")
     first, _, rest = inspect.getdoc(thing).partition("\n\n")
     print(f"{first}\n" + (f"\n```text\n{rest}\n```\n" if rest else ""))
@@ -42,4 +53,7 @@ public = [(name, getattr(jaxnlm, name)) for name in sorted(jaxnlm.__all__, key=s
 module("jaxnlm", [item for item in public if not inspect.ismodule(item[1])])
 module("jaxnlm.verify", [(name, getattr(jaxnlm.verify, name)) for name in jaxnlm.verify.__all__])
 plots = inspect.getmembers(jaxnlm.plots, inspect.isfunction)
-module("jaxnlm.plots", [(n, f) for n, f in plots if f.__module__ == jaxnlm.plots.__name__ and n[0] != "_"])
+module(
+    "jaxnlm.plots",
+    [(n, f) for n, f in plots if f.__module__ == jaxnlm.plots.__name__ and n[0] != "_"],
+)

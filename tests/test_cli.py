@@ -116,6 +116,7 @@ def test_workbooks_and_parquet_in_and_out(run, frame):
         ("fit clean.csv -t kind -o no/m.npz", "folder does not exist"),
         ("fit clean.csv -t kind -o m.npz --max-units 2", "does not apply"),
         ("fit typo.csv -t kind -o m.npz", "column 'b', line 12: '1.o'"),
+        ("fit cased.csv -t kind -o m.npz", "'YES' and 'Yes'"),
         ("fit ragged.csv -t kind -o m.npz", "fields"),
         ("predict m.npz clean.csv", "not a jaxnlm model"),
     ],
@@ -124,6 +125,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(run, frame, tmp_path, line,
     frame.assign(b=frame["b"].astype(object).mask(frame.index == 10, "1.o")).to_csv(
         "typo.csv", index=False
     )
+    frame.assign(kind=["Yes", "YES", "No"] * 30).to_csv("cased.csv", index=False)
     (tmp_path / "ragged.csv").write_text(text(frame).replace("\n040,", "\n040,7,"))
     (tmp_path / "m.npz").write_text("old")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

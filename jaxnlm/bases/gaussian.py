@@ -6,17 +6,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from ..model.linalg import floating, namespace, product
+from ..model.linalg import AnyArray, floating, namespace, product
 from ..model.penalty import Penalty
 
 
-def squared_distances(x: Float[Array, "n p"], centres: Float[Array, "m p"]) -> Float[Array, "n m"]:
+def squared_distances(
+    x: Float[AnyArray, "n p"], centres: Float[AnyArray, "m p"]
+) -> Float[AnyArray, "n m"]:
     """‖x − μ‖² by one matrix product. Both should lie about the origin, or digits are lost."""
     lengths = (x * x).sum(1)[:, None] + (centres * centres).sum(1)[None]
     return namespace(x, centres).maximum(lengths - 2 * product(x, centres.T), 0)
 
 
-def with_intercept(columns: Float[Array, "n m"]) -> Float[Array, "n m+1"]:
+def with_intercept(columns: Float[AnyArray, "n m"]) -> Float[AnyArray, "n m+1"]:
     """The columns, after a column of ones."""
     xp = namespace(columns)
     return xp.concatenate([xp.ones((len(columns), 1), columns.dtype), columns], axis=1)
@@ -32,11 +34,11 @@ class GaussianBasis(NamedTuple):
             None for all.
     """
 
-    centres: Float[Array, "m p"]
-    squared_widths: Float[Array, " m"]
-    mask: Bool[Array, " m"] | None = None
+    centres: Float[AnyArray, "m p"]
+    squared_widths: Float[AnyArray, " m"]
+    mask: Bool[AnyArray, " m"] | None = None
 
-    def exponents(self, x: Float[Array, "n p"]) -> Float[Array, "n m"]:
+    def exponents(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         """‖x − μ_j‖² / (2h_j²): the part of the design that does not change with ν."""
         xp = namespace(x, *self[:2])
         if x.ndim != 2 or self.centres.shape != (len(self.squared_widths), x.shape[1]):
@@ -54,18 +56,18 @@ class GaussianBasis(NamedTuple):
         return squared_distances(x - origin, self.centres - origin) / (2 * widths[None])
 
     def from_exponents(
-        self, exponents: Float[Array, "n m"], nu: ArrayLike
-    ) -> Float[Array, "n m+1"]:
+        self, exponents: Float[AnyArray, "n m"], nu: ArrayLike
+    ) -> Float[AnyArray, "n m+1"]:
         """The design at ν, from `exponents`."""
         xp = namespace(exponents)
         values = xp.exp(-exponents / nu)
         return with_intercept(values if self.mask is None else xp.where(self.mask[None], values, 0))
 
-    def design(self, x: Float[Array, "n p"], nu: ArrayLike = 1.0) -> Float[Array, "n m+1"]:
+    def design(self, x: Float[AnyArray, "n p"], nu: ArrayLike = 1.0) -> Float[AnyArray, "n m+1"]:
         """Φ: a column of ones, then one column for each centre."""
         return self.from_exponents(self.exponents(x), nu)
 
-    def present(self) -> Bool[Array, " m"]:
+    def present(self) -> Bool[AnyArray, " m"]:
         """The mask, as an array even where it is None."""
         return jnp.ones(self.squared_widths.shape, bool) if self.mask is None else self.mask
 

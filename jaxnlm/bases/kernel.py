@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
-from ..model.linalg import dot, inverse_factor, namespace, product
+from ..model.linalg import AnyArray, dot, inverse_factor, namespace, product
 from .gaussian import masked_identity, with_intercept
 
 Radial = Literal["matern", "gaussian"]
@@ -32,13 +32,13 @@ class KernelBasis:
             Gaussians of every width.
     """
 
-    centres: Float[Array, "m p"]
-    scales: Float[Array, " p"]
-    linear: Float[Array, ""]
-    mask: Bool[Array, " m"]
+    centres: Float[AnyArray, "m p"]
+    scales: Float[AnyArray, " p"]
+    linear: Float[AnyArray, ""]
+    mask: Bool[AnyArray, " m"]
     radial: Radial = dataclasses.field(metadata={"static": True})
 
-    def columns(self, x: Float[Array, "n p"]) -> Float[Array, "n m"]:
+    def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         """φ_j at each row."""
         xp = namespace(x, self.centres, self.scales)
         x, centres = x * self.scales[None], self.centres * self.scales[None]
@@ -53,13 +53,13 @@ class KernelBasis:
             bumps = (1 + reach) * xp.exp(-reach)
         return (bumps + self.linear * inner) * self.mask[None].astype(inner.dtype)
 
-    def design(self, x: Float[Array, "n p"]) -> Float[Array, "n m+1"]:
+    def design(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m+1"]:
         """Φ: a column of ones, then one column for each centre."""
         return with_intercept(self.columns(x))
 
     def whitened(
-        self, x: Float[Array, "n p"], dtype: Any
-    ) -> tuple[Float[Array, "n m+1"], Float[Array, "m+1 m+1"]]:
+        self, x: Float[AnyArray, "n p"], dtype: Any
+    ) -> tuple[Float[AnyArray, "n m+1"], Float[AnyArray, "m+1 m+1"]]:
         """ΦTᵀ, rounded to `dtype`, on which the kernel penalty is a ridge; and T.
 
         Weights w on it are wT on Φ. The product itself needs float64: in float32 its rounding
@@ -73,7 +73,7 @@ class KernelBasis:
         return design, jnp.pad(root, (1, 0)).at[0, 0].set(1)
 
     def unexplained(
-        self, x: Float[Array, "n p"], white: Float[Array, "n m+1"]
-    ) -> Float[Array, " n"]:
+        self, x: Float[AnyArray, "n p"], white: Float[AnyArray, "n m+1"]
+    ) -> Float[AnyArray, " n"]:
         """The prior variance at each row that only more centres could express."""
         return 2 + self.linear * ((x * self.scales[None]) ** 2).sum(1) - (white * white).sum(1)

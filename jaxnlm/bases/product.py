@@ -2,24 +2,26 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from ..model.linalg import namespace, product
+from ..model.linalg import AnyArray, namespace, product
 from .gaussian import with_intercept
 
 # Units stop growing here, far outside any data, so that log odds stay finite.
 LOG_CEILING = 60.0
 
 
-def product_units(logs: Float[Array, "n p"], exponents: Float[Array, "m p"]) -> Float[Array, "n m"]:
+def product_units(
+    logs: Float[AnyArray, "n p"], exponents: Float[AnyArray, "m p"]
+) -> Float[AnyArray, "n m"]:
     """The value of each unit, from the logs of the inputs."""
     xp = namespace(logs, exponents)
     return xp.exp(xp.minimum(product(logs, exponents.T), LOG_CEILING))
 
 
 def product_design(
-    linear: Float[Array, "n k"], logs: Float[Array, "n p"], exponents: Float[Array, "m p"]
-) -> Float[Array, "n 1+k+m"]:
+    linear: Float[AnyArray, "n k"], logs: Float[AnyArray, "n p"], exponents: Float[AnyArray, "m p"]
+) -> Float[AnyArray, "n 1+k+m"]:
     """An intercept, the linear terms, then the product units of exp(`logs`)."""
     units = product_units(logs, exponents)
     return with_intercept(namespace(linear, units).concatenate([linear, units], axis=1))
@@ -37,22 +39,24 @@ class ProductBasis(NamedTuple):
         gains: Then multiply it; zero for a term that is not in the model.
     """
 
-    low: Float[Array, " p"]
-    high: Float[Array, " p"]
-    shifts: Float[Array, " p"]
-    scales: Float[Array, " p"]
-    floors: Float[Array, " p"]
-    exponents: Float[Array, "m p"]
-    means: Float[Array, " p+m"]
-    gains: Float[Array, " p+m"]
+    low: Float[AnyArray, " p"]
+    high: Float[AnyArray, " p"]
+    shifts: Float[AnyArray, " p"]
+    scales: Float[AnyArray, " p"]
+    floors: Float[AnyArray, " p"]
+    exponents: Float[AnyArray, "m p"]
+    means: Float[AnyArray, " p+m"]
+    gains: Float[AnyArray, " p+m"]
 
-    def inputs(self, x: Float[Array, "n p"]) -> tuple[Float[Array, "n p"], Float[Array, "n p"]]:
+    def inputs(
+        self, x: Float[AnyArray, "n p"]
+    ) -> tuple[Float[AnyArray, "n p"], Float[AnyArray, "n p"]]:
         """The inputs within their bounds, and the logs that the units take."""
         xp = namespace(x, self.low)
         x = xp.clip(x, self.low[None], self.high[None])
         return x, xp.log(xp.maximum((x - self.shifts[None]) / self.scales[None], self.floors[None]))
 
-    def design(self, x: Float[Array, "n p"]) -> Float[Array, "n 1+p+m"]:
+    def design(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n 1+p+m"]:
         """Φ: a column of ones, the linear terms, then the units."""
         terms = product_design(*self.inputs(x), self.exponents)[:, 1:]
         return with_intercept((terms - self.means[None]) * self.gains[None])

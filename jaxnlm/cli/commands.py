@@ -72,6 +72,16 @@ def _labels(table: Table, position: int) -> np.ndarray:
     return np.array([cell or None for cell in table.column(position)], object)
 
 
+def _refuse_respellings(labels: np.ndarray) -> None:
+    """Yes and yes may be one class or two. Short codes, such as Aa and AA, are taken as two."""
+    seen: dict[str, str] = {}
+    for label in sorted(label for label in set(labels) if label and len(label) > 2):
+        if (first := seen.setdefault(fold(label), label)) != label:
+            raise ValueError(
+                f"the labels {first!r} and {label!r} differ only in case or spacing: respell one"
+            )
+
+
 def _method(kind: str, seed: int, options: dict[str, Any]) -> Method:
     given = {name: value for name, value in options.items() if value is not None}
     allowed = (product if kind == "product-units" else automatic).Options._fields
@@ -80,9 +90,8 @@ def _method(kind: str, seed: int, options: dict[str, Any]) -> Method:
     if kind == "product-units":
         return methods.product_units(product.Options(**given, random_state=seed))
     if kind == "paper":
-        return methods.paper(
-            automatic.Options(**{"centres": "som", "criterion": "gbic"} | given), seed
-        )
+        preset: dict[str, Any] = {"centres": "som", "criterion": "gbic"}
+        return methods.paper(automatic.Options(**preset | given), seed)
     return methods.gaussian(automatic.Options(**given))
 
 
@@ -121,6 +130,7 @@ def fit(
         unused.append(table.find(weight))
         weights = read_numbers(table, unused[-1], "number")[1]
     inputs, labels = table.without([position, *unused]), _labels(table, position)
+    _refuse_respellings(labels)
     with _stoppable():
         model = train(
             method,

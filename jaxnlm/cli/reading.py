@@ -216,8 +216,8 @@ def _from_grid(
     ):
         raise ValueError("its first row holds numbers: add a header that names the columns")
     if decimal is None:
-        cells = [cell.strip() for row in top[header + 1 :] for cell in row if isinstance(cell, str)]
-        marks = [mark for mark, pattern in _MARKED.items() if any(map(pattern.fullmatch, cells))]
+        texts = [cell.strip() for row in top[header + 1 :] for cell in row if isinstance(cell, str)]
+        marks = [mark for mark, pattern in _MARKED.items() if any(map(pattern.fullmatch, texts))]
         decimal = marks[0] if len(marks) == 1 else None
     names, values = [], []
     for position, column in enumerate(columns()):

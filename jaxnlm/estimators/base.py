@@ -64,7 +64,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.feature_importances_ = np.array(
             [importance[table.name(k)] for k in range(table.shape[1])]
         )
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if table.names is not None:
             self.feature_names_in_ = np.array(table.names, object)
         return self

@@ -44,7 +44,9 @@ def program(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
             finally:
                 single_threaded_blas.reset(token)
 
-        compiled = cache(lambda: jax.jit(traced, static_argnames=static, compiler_options=_options()))
+        compiled = cache(
+            lambda: jax.jit(traced, static_argnames=static, compiler_options=_options())
+        )
         return lambda *args, **kwargs: compiled()(*args, **kwargs)
 
     return decorate

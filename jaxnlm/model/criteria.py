@@ -12,7 +12,7 @@ from .curvature import ClassBlocks, Exact, Route, curvature
 from .fitting import Fit
 from .leverage import Spread, left_out_shifts, score_norms
 from .likelihood import Point, log_odds, normalise, penalized, unpenalized
-from .linalg import class_sum
+from .linalg import AnyArray, class_sum
 from .problem import Problem, checked, to_white, whitened
 
 Criterion = Literal["gic", "gbic", "alo"]
@@ -24,11 +24,11 @@ GIC_LEAST_LAMBDA = 1e-4
 class Criteria(NamedTuple):
     """Every criterion of one fit, on the scale of −2ℓ: smaller is better."""
 
-    gic: Float[Array, ""]
-    gbic: Float[Array, ""]
-    alo: Float[Array, ""]
-    edf: Float[Array, ""]
-    deviance: Float[Array, ""]
+    gic: Float[AnyArray, ""]
+    gbic: Float[AnyArray, ""]
+    alo: Float[AnyArray, ""]
+    edf: Float[AnyArray, ""]
+    deviance: Float[AnyArray, ""]
 
 
 def check_criterion(name: str) -> None:

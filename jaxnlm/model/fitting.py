@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from .curvature import Route, curvature, curvature_times, solve
 from .likelihood import evaluate
+from .linalg import AnyArray
 from .problem import Problem, checked, from_white, to_white, whitened
 from .scoring import Status, minimise
 
@@ -27,10 +28,10 @@ class Fit(NamedTuple):
         steps: The number of scoring steps.
     """
 
-    weights: Float[Array, "L-1 m"]
-    lam: Float[Array, ""]
-    status: Int[Array, ""]
-    steps: Int[Array, ""]
+    weights: Float[AnyArray, "L-1 m"]
+    lam: Float[AnyArray, ""]
+    status: Int[AnyArray, ""]
+    steps: Int[AnyArray, ""]
 
     @staticmethod
     def failed(shape: tuple[int, int], dtype: Any) -> "Fit":
@@ -39,7 +40,7 @@ class Fit(NamedTuple):
         return Fit(jnp.full(shape, nan), nan, status, jnp.int32(0))
 
     @property
-    def converged(self) -> Bool[Array, ""]:
+    def converged(self) -> Bool[AnyArray, ""]:
         """Whether the weights are the optimum."""
         return self.status == Status.CONVERGED.value
 

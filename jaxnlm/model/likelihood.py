@@ -10,18 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from .linalg import class_max, class_sum, dot, namespace, product, weighted_grams
+from .linalg import AnyArray, class_max, class_sum, dot, namespace, product, weighted_grams
 from .problem import Problem
 
 
-def log_odds(design: Float[Array, "n m"], weights: Float[Array, "L-1 m"]) -> Float[Array, "L n"]:
+def log_odds(
+    design: Float[AnyArray, "n m"], weights: Float[AnyArray, "L-1 m"]
+) -> Float[AnyArray, "L n"]:
     """η, equation 1."""
     eta = product(weights, design.T)
     xp = namespace(eta)
     return xp.concatenate([eta, xp.zeros_like(eta[:1])])
 
 
-def normalise(eta: Float[Array, "L n"]) -> tuple[Float[Array, "L n"], Float[Array, "L n"]]:
+def normalise(eta: Float[AnyArray, "L n"]) -> tuple[Float[AnyArray, "L n"], Float[AnyArray, "L n"]]:
     """π and log π from log odds, equations 3 and 4."""
     xp = namespace(eta)
     centred = eta - class_max(eta)
@@ -31,8 +33,8 @@ def normalise(eta: Float[Array, "L n"]) -> tuple[Float[Array, "L n"], Float[Arra
 
 
 def probabilities(
-    design: Float[Array, "n m"], weights: Float[Array, "L-1 m"]
-) -> Float[Array, "n L"]:
+    design: Float[AnyArray, "n m"], weights: Float[AnyArray, "L-1 m"]
+) -> Float[AnyArray, "n L"]:
     """Class probabilities at each row of a design, equations 8 and 9."""
     return normalise(log_odds(design, weights))[0].T
 
@@ -40,14 +42,16 @@ def probabilities(
 class Point(NamedTuple):
     """The objective −ℓ_λ at some weights."""
 
-    weights: Float[Array, "L-1 m"]
-    value: Float[Array, ""]
-    gradient: Float[Array, "L-1 m"]
-    proba: Float[Array, "L n"]
+    weights: Float[AnyArray, "L-1 m"]
+    value: Float[AnyArray, ""]
+    gradient: Float[AnyArray, "L-1 m"]
+    proba: Float[AnyArray, "L n"]
 
 
 def unpenalized(
-    design: Float[Array, "n m"], counts: Float[Array, "n L"], weights: Float[Array, "L-1 m"]
+    design: Float[AnyArray, "n m"],
+    counts: Float[AnyArray, "n L"],
+    weights: Float[AnyArray, "L-1 m"],
 ) -> Point:
     """−ℓ and its gradient. Both are sums over rows, so blocks of rows add up."""
     proba, log_proba = normalise(log_odds(design, weights))
@@ -55,7 +59,7 @@ def unpenalized(
     return Point(weights, -(counts.T * log_proba).sum(), dot(excess[:-1], design), proba)
 
 
-def penalized(point: Point, pull: Float[Array, "L-1 m"]) -> Point:
+def penalized(point: Point, pull: Float[AnyArray, "L-1 m"]) -> Point:
     """Add the penalty to a point, given its gradient nλPw."""
     value = point.value + (pull * point.weights).sum() / 2
     return point._replace(value=value, gradient=point.gradient + pull)

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+# A NumPy or a JAX array, where one piece of code serves both.
+AnyArray: TypeAlias = Any
 
 # A GPU rounds float32 operands to 10 bits unless told otherwise.
 dot = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)

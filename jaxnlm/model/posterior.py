@@ -9,15 +9,15 @@ from jaxtyping import Array, ArrayLike, Float
 
 from .curvature import Exact
 from .leverage import Spread
-from .linalg import dot
+from .linalg import AnyArray, dot
 
 
 class JointPosterior(NamedTuple):
     """The covariance of all the weights, (nR)⁻¹."""
 
-    covariance: Float[Array, "q q"]
+    covariance: Float[AnyArray, "q q"]
 
-    def spread(self, design: Float[Array, "n m"]) -> Spread:
+    def spread(self, design: Float[AnyArray, "n m"]) -> Spread:
         return Exact(self.covariance, jnp.zeros(())).spread(design)
 
     def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t L-1 L-1"]:
@@ -33,9 +33,9 @@ class ClassPosterior(NamedTuple):
     Where a root would be too large, its rows are draws from the posterior, scaled.
     """
 
-    roots: Float[Array, "L s m"]
+    roots: Float[AnyArray, "L s m"]
 
-    def spread(self, design: Float[Array, "n m"]) -> Spread:
+    def spread(self, design: Float[AnyArray, "n m"]) -> Spread:
         return jax.lax.map(
             lambda root: (dot(design, root.T.astype(design.dtype)) ** 2).sum(1), self.roots
         )
@@ -46,7 +46,9 @@ class ClassPosterior(NamedTuple):
         return variances[:, :-1, None] * np.eye(len(self.roots) - 1) + variances[:, -1:, None]
 
 
-def intervals(eta: Float[Array, "L n"], spread: Spread, z: ArrayLike) -> Float[Array, "2 L n"]:
+def intervals(
+    eta: Float[AnyArray, "L n"], spread: Spread, z: ArrayLike
+) -> Float[AnyArray, "2 L n"]:
     """Bounds on each probability: z standard errors about its log odds against all other classes."""
 
     def bounds(own: Array) -> Array:

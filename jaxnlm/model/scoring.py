@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from .likelihood import Point
+from .linalg import AnyArray
 
 
 class Status(enum.IntEnum):
@@ -73,13 +74,13 @@ def minimise(
     evaluate: Callable[[Any], Point],
     factorise: Callable[[Point], Any],
     direction: Callable[[Any, Point], Any],
-    start: Float[Array, "L-1 m"],
+    start: Float[AnyArray, "L-1 m"],
     *,
     tol: Any,
     max_steps: Any,
     eps: float,
     control: Control = COMPILED,
-) -> tuple[Float[Array, "L-1 m"], Any, Any]:
+) -> tuple[Float[AnyArray, "L-1 m"], Any, Any]:
     """Minimise a convex objective by Newton steps, halved until they descend.
 
     Args:
@@ -148,11 +149,11 @@ def minimise(
 def conjugate_gradients(
     times: Callable[[Any], Any],
     precondition: Callable[[Any], Any],
-    target: Float[Array, "L-1 m"],
+    target: Float[AnyArray, "L-1 m"],
     tol: Any,
     control: Control = COMPILED,
     max_steps: int = 250,
-) -> Float[Array, "L-1 m"]:
+) -> Float[AnyArray, "L-1 m"]:
     """Solve Hx = target until the residual's squared preconditioned norm falls by `tol`."""
 
     def iterate(state: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 from ..bases.product import ProductBasis
 from ..model.compiled import program
 from ..model.likelihood import log_odds, normalise
+from ..model.linalg import AnyArray
 from ..model.posterior import ClassPosterior, JointPosterior, intervals
 from ..search.group import padded
 from . import runtime
@@ -29,7 +30,7 @@ _COMPILED_ROWS = 1000
 _BLOCK_CELLS = 2**18
 
 
-def _proba(basis: Any, weights: Array, offsets: Array, x: Array) -> Array:
+def _proba(basis: Any, weights: AnyArray, offsets: AnyArray, x: AnyArray) -> AnyArray:
     return normalise(log_odds(basis.design(x), weights) + offsets[:, None])[0]
 
 

@@ -51,8 +51,9 @@ def formula(model: "Model") -> str:
     used = np.flatnonzero(basis.gains)
     combinations = np.zeros((1 + len(used), 1 + len(basis.gains)))
     combinations[0] = np.append(1, -basis.means * basis.gains)
-    lines, terms = [], [""]
-    for row, k in enumerate(used, 1):
+    lines: list[str] = []
+    terms = [""]
+    for row, k in enumerate(used.tolist(), 1):
         combinations[row, 1 + k] = basis.gains[k]
         if k < p:
             centre = (

@@ -83,7 +83,7 @@ def fit_scaler(
     # Values that differ only by rounding are constant.
     varies = high / 2 - low / 2 > 4e-16 * np.maximum(abs(low), abs(high))
     sources = np.flatnonzero(varies & ~coded)
-    flags = [
+    flags: list[tuple[Any, float]] = [
         (k, code)
         for k in np.flatnonzero(coded & varies)
         for code in range(len(schema.columns[k].levels))

@@ -3,6 +3,7 @@
 import datetime
 import numbers
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -65,8 +66,8 @@ class Table(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """Text without regard to letter case or stray spaces."""
-    return " ".join(text.split()).casefold()
+    """Text without regard to letter case, stray spaces or Unicode spelling."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def suggestion(name: str, names: Iterable[str]) -> str:

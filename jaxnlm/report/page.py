@@ -63,10 +63,10 @@ def write_report(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the page's own text shows what the font lacks
         images = {
-            plot.func.__name__: base64.b64encode(plot()._repr_png_()).decode()
+            plot.func.__name__: base64.b64encode(plots.png(plot())).decode()
             for plot, applies in wanted
             if applies
-        }  # type: ignore[attr-defined]
+        }
     title = "jaxnlm model" + (f" of {model.facts['target']}" if model.facts["target"] else "")
     page = jinja2.Template(_PAGE, autoescape=True).render(
         title=title, summary=model.summary()._repr_html_(), suspects=suspects, images=images

@@ -31,10 +31,14 @@ _STYLE: Any = {
 _MOST_POINTS, _MOST_CLASSES = 1500, 12
 
 
+def png(figure: Figure) -> bytes:
+    """A figure as the bytes of an image."""
+    figure.savefig(image := io.BytesIO(), format="png", dpi=110)
+    return image.getvalue()
+
+
 class _Figure(Figure):
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png", dpi=110)
-        return image.getvalue()
+    _repr_png_ = png  # for notebooks that have not loaded pyplot
 
 
 def _styled(plot: Callable[..., Figure]) -> Callable[..., Figure]:

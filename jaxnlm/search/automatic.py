@@ -1,7 +1,7 @@
 """The default classifier's search: scales by GBIC, then λ, the width and m by the chosen criterion."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,10 +64,13 @@ def search(data: Training, options: Options, affordable: Callable[[int], bool]) 
     inputs = data.x.shape[1]
     # Padding the inputs lets tables with a few more or fewer columns share compiled programs.
     padding = ((0, 0), (0, -inputs % 8 if inputs else 8))
-    blocks = data.blocks and (
-        lambda rows, source=data.blocks: ((np.pad(x, padding), c) for x, c in source(rows))
-    )
-    data = data._replace(x=np.pad(data.x, padding), blocks=blocks)
+    source = data.blocks
+
+    def blocks(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        assert source is not None
+        return ((np.pad(x, padding), counts) for x, counts in source(rows))
+
+    data = data._replace(x=np.pad(data.x, padding), blocks=blocks if source else None)
     state = _Search(data, options, inputs)
     best = state.start()
     sizes = [m for m in state.sizes[1:] if affordable(m)]
@@ -91,7 +94,7 @@ class _Search:
         self.data, self.options, self.inputs = data, options, inputs
         self.sizes = centre_counts(data.size, options.n_basis)
         weights = (len(data.totals) - 1) * self.sizes[-1]
-        total = data.group.sum(data.counts.sum())
+        total = float(data.group.sum(data.counts.sum()))
         mixed = options.precision == "mixed" and data.size > _SMALL_ROWS and total < 1e7
         self.trials = Trials(data, weights, np.float32 if mixed else np.float64)
         floor = max(

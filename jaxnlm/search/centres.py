@@ -10,6 +10,7 @@ from ..bases.clusters import lloyd_step
 from ..bases.gaussian import squared_distances
 from ..bases.som import som_basis
 from ..model.compiled import program
+from ..model.linalg import AnyArray
 from .group import padded
 from .training import Training
 
@@ -46,25 +47,22 @@ def place(
     m = min(slots, data.size if least == 1 else max(1, data.size // (2 * least)))
     data = data.head(max(2048, _ROWS_A_CENTRE * m))
     scales = np.where(scales > 0, scales, 1)
-    nodes = np.zeros((m, data.x.shape[1]))
+    nodes: AnyArray = np.zeros((m, data.x.shape[1]))
     first = data.positions < m
     nodes[data.positions[first]] = data.x[first] * scales
     nodes, sizes = data.group.sum(nodes), np.ones(m)
     on_rows = np.ones(m, bool)
     if least > 1 or (m < data.size and placement != "random"):
-        rows = [data.x * scales, np.ones(len(data.x))]
+        x: AnyArray = data.x * scales
+        ones: AnyArray = np.ones(len(x))
         step, touch = lloyd_step, touching
-        if data.group.sharded or data.size * m > _NUMPY_CELLS:
-            rows, step, touch = data.group.rows(*rows), _compiled_step, _compiled_touching
+        if placement == "som" or data.group.sharded or data.size * m > _NUMPY_CELLS:
+            (x, ones), step, touch = data.group.rows(x, ones), _compiled_step, _compiled_touching
         if placement == "som":
-            nodes = np.asarray(
-                som_basis(
-                    *data.group.rows(data.x * scales)[:1], m, *data.group.rows(np.ones(len(data.x)))
-                ).centres
-            )
+            nodes = np.asarray(som_basis(x, m, ones).centres)
         for _ in range(_STEPS if placement == "kmeans" else 1):
-            nodes, sizes = jax.device_get(step(*rows, nodes))
-        on_rows = np.asarray(touch(*rows, nodes))
+            nodes, sizes = jax.device_get(step(x, ones, nodes))
+        on_rows = np.asarray(touch(x, ones, nodes))
     mask = (sizes >= least) & ~(on_rows & (least > 1))
     return Centres(
         padded(nodes / scales * mask[:, None], slots),

@@ -56,10 +56,10 @@ def search(
     ]
     start = fit.weights[:, np.append(True, chosen.mask)]
     trials = Trials(data, start.size, np.float64)
-    white = White(*data.group.rows(basis.design(data.x)), np.eye(start.shape[1]))
+    white = White(data.group.rows(basis.design(data.x))[0], np.eye(start.shape[1]))
     trial = trials.finish(trials.fit(basis, white, float(fit.lam * data.counts.sum()), start))
-    on_rows = {row.tobytes() for row in np.float32(data.x)} & {
-        centre.tobytes() for centre in np.float32(basis.centres)
+    on_rows = {row.tobytes() for row in data.x.astype("f4")} & {
+        centre.tobytes() for centre in basis.centres.astype("f4")
     }
     settings = {
         "m": len(basis.centres),

@@ -125,7 +125,7 @@ def search(data: Training, options: Options) -> Found:
     def fitted(basis: ProductBasis, start: np.ndarray) -> Trial:
         used = np.append(True, basis.gains != 0)[kept]
         return trials.fit(
-            basis, White(*data.group.rows(design * used), transform), ridge, start * used
+            basis, White(data.group.rows(design * used)[0], transform), ridge, start * used
         )
 
     ridge = max(ridge, 1e-9 * data.totals.sum())

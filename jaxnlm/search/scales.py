@@ -43,6 +43,10 @@ class Smoothing(NamedTuple):
     linear: float
     scales: Float[np.ndarray, " p"]
 
+    @staticmethod
+    def of(logs: Float[np.ndarray, " 3+p"]) -> "Smoothing":
+        return Smoothing(logs[0], logs[1], logs[2], logs[3:])
+
     @property
     def ridge(self) -> float:
         """nλ."""
@@ -125,7 +129,7 @@ def learn_smoothing(
     units = np.concatenate([_UNITS[:3], np.full(inputs, _UNITS[3] * learn_scales)])
     weights = np.zeros((n_classes - 1, len(basis.centres) + 1))
     weights[:, 0] = np.log(data.totals[:-1] / data.totals[-1])
-    best, left = (np.inf, Smoothing(*origin[:3], origin[3:]), weights), evaluations
+    best, left = (np.inf, Smoothing.of(origin), weights), evaluations
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal best, left
@@ -135,7 +139,7 @@ def learn_smoothing(
         free = origin + units * point
         logs = np.clip(free, -_LARGEST_LOG - max(0, -top), _LARGEST_LOG)
         logs[[0, 2]] = np.minimum(logs[[0, 2]], top)
-        tried = Smoothing(*logs[:3], logs[3:])
+        tried = Smoothing.of(logs)
         # Whitened weights scale with the amplitude only in part, so they are reused as they are.
         (value, weights), slopes = jax.device_get(
             _gbic_and_slopes(tried.apply(basis), tried.ridge, x, counts, best[2], route)

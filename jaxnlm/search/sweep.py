@@ -131,7 +131,7 @@ def _sweep(
     values, status, steps = jax.tree.map(lambda t: (t if stacked else t[0])[..., unsort], tables)
     failed = best.fit._replace(status=status.ravel()[0])
     best = best._replace(fit=choose(jnp.isfinite(best.value), best.fit, failed))
-    return Sweep(*values, status, steps, best)
+    return Sweep(**values._asdict(), status=status, steps=steps, best=best)
 
 
 def path(

@@ -88,7 +88,8 @@ def matrices(formulas: Formulas, problem: Problem, fitted: Fit) -> list[Check]:
     """The gradient, Hessian, R, Q and degrees of freedom against autodiff."""
     pairs = _matrices(formulas, problem, fitted)
     return [
-        compare(name, *pair, 1e-6 if "freedom" in name else 1e-10) for name, pair in pairs.items()
+        compare(name, ours, theirs, 1e-6 if "freedom" in name else 1e-10)
+        for name, (ours, theirs) in pairs.items()
     ]
 
 
