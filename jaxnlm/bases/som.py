@@ -16,7 +16,7 @@ from ..model.linalg import dot
 from .clusters import basis_from_nodes, centred, means, memberships
 from .gaussian import GaussianBasis, squared_distances
 
-_FINAL_RADIUS = 0.3
+_FINAL_RADIUS = 0.1
 
 
 def lattice(m: int) -> Float[np.ndarray, "m 2"]:
