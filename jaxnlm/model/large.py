@@ -5,6 +5,7 @@ sums over blocks of rows, and whose preconditioner is a `Sketch` of the rows hel
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -68,8 +69,14 @@ def _proba(design: Array, weights: Array) -> Array:
 
 
 @program()
-def _times(design: Array, counts: Array, proba: Array, vector: Array) -> Array:
+def _times_held(design: Array, counts: Array, factors: Array, proba: Array, vector: Array) -> Array:
+    counts = counts * factors[None].astype(counts.dtype)
     return information_times(design, counts, proba, vector.astype(design.dtype))
+
+
+@program()
+def _times_block(design: Array, counts: Array, weights: Array, vector: Array) -> Array:
+    return information_times(design, counts, normalise(log_odds(design, weights))[0], vector)
 
 
 @program()
@@ -143,15 +150,19 @@ class LargeProblem:
             Point(weights, value, gradient, _proba(design, weights)), self.pull(weights)
         )
 
-    def times(self, point: Point, vector: np.ndarray) -> np.ndarray:
-        """The curvature at a point, times a vector."""
-        if self.stream is None:
-            return _host(_times(*self.held[:2], point.proba, vector)) + self.pull(vector)
+    def times_held(self, point: Point, vector: np.ndarray) -> np.ndarray:
+        """The curvature at a point, as the rows held estimate it, times a vector."""
+        design, counts, *_ = self.held
+        return _host(_times_held(design, counts, self.factors, point.proba, vector)) + self.pull(
+            vector
+        )
+
+    def times_streamed(self, point: Point, vector: np.ndarray) -> np.ndarray:
+        """The curvature at a point times a vector, by a pass over every row."""
+        assert self.stream is not None
         blocks, transform, total, _ = self.stream
         raw, along = point.weights @ transform, vector @ transform
-        parts = (
-            _host(_times(design, counts, _proba(design, raw), along)) for design, counts in blocks()
-        )
+        parts = (_host(_times_block(design, counts, raw, along)) for design, counts in blocks())
         return total(sum(parts, np.zeros_like(along))) @ transform.T + self.pull(vector)
 
     def factorise(self, point: Point) -> tuple[Sketch, Float[np.ndarray, "L n"] | None]:
@@ -187,17 +198,26 @@ class LargeProblem:
             return blocks
 
         def direction(inverted: Sketch, point: Point) -> np.ndarray:
-            nonlocal products
-            products = 0
-
             def times(vector: np.ndarray) -> np.ndarray:
                 nonlocal products
                 products += 1
-                return self.times(point, vector)
+                return self.times_held(point, vector)
 
-            return conjugate_gradients(
-                times, lambda v: _host(_solve(inverted, v)), point.gradient, FORCING, PYTHON, 40
+            def solve_held(vector: np.ndarray, tol: float) -> np.ndarray:
+                nonlocal products
+                products = 0
+                return conjugate_gradients(
+                    times, lambda v: _host(_solve(inverted, v)), vector, tol, PYTHON, 40
+                )
+
+            if self.stream is None:
+                return solve_held(point.gradient, FORCING)
+            # Passes are dear, so the whole curvature of the rows held is their preconditioner.
+            streamed, held = (
+                partial(self.times_streamed, point),
+                partial(solve_held, tol=FORCING / 10),
             )
+            return conjugate_gradients(streamed, held, point.gradient, 3 * FORCING, PYTHON, 40)
 
         eps = float(np.finfo(self.held.design.dtype).eps)
         weights, status, steps = minimise(

@@ -17,8 +17,8 @@ dot = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 _BATCH_ELEMENTS = 2**22
 
-# Loops over so few classes are written out. XLA then fuses them with their neighbours, where
-# each reduction would be a kernel of its own.
+# Loops over so few classes, and sums over twice as many, are written out.
+# XLA then fuses them with their neighbours, where each reduction would be a kernel of its own.
 FEW_CLASSES = 4
 
 # OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
@@ -51,7 +51,7 @@ def class_max(values: Any) -> Any:
 
 def _over_classes(values: Any, name: str) -> Any:
     operation = getattr(namespace(values), name)
-    if isinstance(values, jax.Array) and len(values) <= FEW_CLASSES:
+    if isinstance(values, jax.Array) and len(values) <= 2 * FEW_CLASSES:
         return reduce(
             operation, [jax.lax.slice_in_dim(values, k, k + 1) for k in range(len(values))]
         )
