@@ -16,7 +16,7 @@ Search = Literal["gradient", "evolution", "network"]
 MAX_INPUTS = 100
 _SEARCH_ROWS = 2048
 # Maximum likelihood has no solution on separable classes. This nλ, on standardised terms, gives one.
-_VAGUE = 0.01
+_WEAK = 0.3
 # A positive input is used unshifted if its values span at least this ratio.
 _LEAST_RATIO = 1.02
 _FENCE = 10
@@ -87,7 +87,7 @@ def search(data: Training, options: Options) -> Found:
     exponents, offered = np.zeros((options.max_units, inputs)), np.isin(np.arange(inputs), columns)
     offered &= options.linear and options.search != "network"
     key = jax.random.key(options.random_state)
-    ridge, record, network = _VAGUE, [], None
+    ridge, record, network = _WEAK, [], None
     settings: dict[str, Any] = {"search": options.search}
     data.notify("searching for product units")
     if inputs and options.search == "gradient":
