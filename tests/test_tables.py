@@ -71,6 +71,9 @@ def test_doubtful_text_is_refused(cells, message):
 
 def test_a_few_codes_are_a_category():
     assert read_cells(["2", "4", "more"], np.ones(3)) is None
+    assert read_cells(["no", "yes"], np.ones(2)) is None
+    tickets = [str(k) for k in range(60)] + [f"pc {k}" for k in range(20)]
+    assert read_cells(tickets, np.ones(80)) is None
 
 
 def test_raw_penguins(Classifier, shared):

@@ -11,7 +11,7 @@ MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n"}
     | {"?", ".", "..", "-", "--", "–", "—", "#n/a", "#na", "#div/0!", "#value!", "#num!"}
 )
-_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_TRUTH = {"true": 1.0, "false": 0.0}
 _ORNAMENTS = str.maketrans({"−": "-"} | dict.fromkeys("$€£¥%"))
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DATE = re.compile(
@@ -114,7 +114,10 @@ def read_cells(
         measured = (~unread).sum() > 6 or any(
             re.search(r"\d[.,]\d", c) for c in np.array(cells)[~unread]
         )
-        if kind or (measured and sizes[unread].sum() < 0.5 * sizes.sum()):
+        # Many different codes among the numbers, as in ticket numbers, make an identifier.
+        codes = np.array([not _QUANTITY.fullmatch(cell) for cell in cells], bool) & unread
+        identifiers = codes.sum() > 10 and sizes[codes].sum() > 0.1 * sizes.sum()
+        if kind or (measured and not identifiers and sizes[unread].sum() < 0.5 * sizes.sum()):
             raise Unreadable(
                 cells[unread.argmax()],
                 f"is not a {name} like the rest of the column: correct or empty it",

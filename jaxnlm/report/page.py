@@ -11,6 +11,7 @@ import jinja2
 from ..pipeline.files import replacing
 from ..pipeline.table import as_table
 from . import plots
+from .drawing import png
 
 _MOST_SUSPECTS = 20
 _PAGE = """<!doctype html>
@@ -63,7 +64,7 @@ def write_report(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the page's own text shows what the font lacks
         images = {
-            plot.func.__name__: base64.b64encode(plots.png(plot())).decode()
+            plot.func.__name__: base64.b64encode(png(plot())).decode()
             for plot, applies in wanted
             if applies
         }

@@ -3,9 +3,6 @@
 The figures belong to no window: a notebook displays one, and `figure.savefig(path)` writes it.
 """
 
-import io
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import matplotlib as mpl
@@ -19,63 +16,9 @@ from ..pipeline.diagnostics import label_codes
 from ..pipeline.fitted import Model
 from ..pipeline.table import as_table, suggestion
 from ..pipeline.targets import read_labels
+from .drawing import MOST_CLASSES, canvas, legend, palette, short, styled
 
-# Users' text is never mathtext: a label such as "$5 to $10" is drawn as it is written.
-_STYLE: Any = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "font.size": 9,
-}
-_MOST_POINTS, _MOST_CLASSES = 1500, 12
-
-
-def png(figure: Figure) -> bytes:
-    """A figure as the bytes of an image."""
-    figure.savefig(image := io.BytesIO(), format="png", dpi=110)
-    return image.getvalue()
-
-
-class _Figure(Figure):
-    _repr_png_ = png  # for notebooks that have not loaded pyplot
-
-
-def _styled(plot: Callable[..., Figure]) -> Callable[..., Figure]:
-    @wraps(plot)
-    def styled(model: Any, *args: Any, **kwargs: Any) -> Figure:
-        with mpl.rc_context(_STYLE):
-            return plot(getattr(model, "model_", model), *args, **kwargs)
-
-    return styled
-
-
-def _canvas(
-    rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.6, 4.4), **options: Any
-) -> tuple[Figure, Any]:
-    figure = _Figure(size, layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options).ravel()
-
-
-def _short(text: Any, most: int = 28) -> str:
-    text = "".join(c if c.isprintable() else " " for c in str(text))
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def _colours(count: int) -> np.ndarray:
-    palette = mpl.colormaps["tab10" if count <= 10 else "turbo"]
-    return palette(np.arange(count) if count <= 10 else np.linspace(0, 1, count))[:, :3]
-
-
-def _legend(figure: Figure, handles: list[Any], labels: Any) -> None:
-    if len(labels) <= _MOST_CLASSES + 1:
-        figure.legend(
-            handles,
-            [_short(label) for label in labels],
-            loc="outside lower center",
-            ncols=min(len(labels), 2 if max(map(len, map(str, labels))) > 12 else 5),
-            frameon=False,
-        )
+_MOST_POINTS = 1500
 
 
 def _ranked(model: Model) -> list[int]:
@@ -103,7 +46,7 @@ def _span(values: np.ndarray, count: int, margin: float) -> np.ndarray:
 
 
 def _name_axis(axis: Any, model: Model, k: int) -> None:
-    axis.set_label_text(_short(model.schema.columns[k].name, 40))
+    axis.set_label_text(short(model.schema.columns[k].name, 40))
     axis.set_major_locator(
         mpl.ticker.MaxNLocator(5 if model.schema.columns[k].kind == "number" else 3)
     )
@@ -111,7 +54,7 @@ def _name_axis(axis: Any, model: Model, k: int) -> None:
         axis.set_major_formatter(lambda day, _: str(np.datetime64(int(day), "D")))
 
 
-@_styled
+@styled
 def regions(model: Model, X: Any, y: Any, columns: tuple[str, str] | None = None) -> Figure:
     """Decision regions over two numeric columns, with the rows and the centres.
 
@@ -128,7 +71,7 @@ def regions(model: Model, X: Any, y: Any, columns: tuple[str, str] | None = None
     matrix, rows, typical = _matrix(model, X)
     codes, colours = (
         label_codes(model.classes_, read_labels(y, as_table(X))[rows]),
-        _colours(len(model.classes_)),
+        palette(len(model.classes_)),
     )
     across, up = (_span(matrix[:, k], 120, 0.08) for k in pair)
     proba = np.empty((len(up), len(across), len(colours)))
@@ -136,7 +79,7 @@ def regions(model: Model, X: Any, y: Any, columns: tuple[str, str] | None = None
         grid = np.tile(typical, (len(across), 1))
         grid[:, pair[0]], grid[:, pair[1]] = across, height
         line[:] = model.proba_of(grid)
-    figure, (axes,) = _canvas()
+    figure, (axes,) = canvas()
     extent = across[0], across[-1], up[0], up[-1]
     axes.imshow(
         np.clip(0.72 + 0.28 * proba @ colours, 0, 1),
@@ -175,11 +118,11 @@ def regions(model: Model, X: Any, y: Any, columns: tuple[str, str] | None = None
     )
     _name_axis(axes.xaxis, model, pair[0])
     _name_axis(axes.yaxis, model, pair[1])
-    _legend(figure, handles, labels)
+    legend(figure, handles, labels)
     return figure
 
 
-@_styled
+@styled
 def effects(model: Model, X: Any, most: int = 6, level: float = 0.95) -> Figure:
     """Each important column's effect on the probabilities, with its band, the others held typical."""
     matrix, _, typical = _matrix(model, X)
@@ -187,15 +130,15 @@ def effects(model: Model, X: Any, most: int = 6, level: float = 0.95) -> Figure:
     if not shown:
         raise ValueError("no column varies")
     across, down = min(len(shown), 3), -(-len(shown) // 3)
-    figure, panels = _canvas(down, across, (max(5.6, 3.7 * across), 2.6 * down + 0.9), sharey=True)
+    figure, panels = canvas(down, across, (max(5.6, 3.7 * across), 2.6 * down + 0.9), sharey=True)
     for axes, k in zip(panels, shown, strict=False):
-        levels = model.schema.columns[k].levels[:_MOST_CLASSES]
+        levels = model.schema.columns[k].levels[:MOST_CLASSES]
         values = np.arange(len(levels)) if levels else _span(matrix[:, k], 60, 0)
         grid = np.tile(typical, (len(values), 1))
         grid[:, k] = values
         proba, handles = model.proba_of(grid), []
         lower, upper = (proba, proba) if model.posterior is None else model.interval_of(grid, level)
-        for j, colour in enumerate(_colours(proba.shape[1])):
+        for j, colour in enumerate(palette(proba.shape[1])):
             at = values + bool(levels) * 0.4 * (j / (proba.shape[1] - 1) - 0.5)
             handles += axes.plot(
                 at, proba[:, j], "o" if levels else "-", color=colour, markersize=4
@@ -209,17 +152,17 @@ def effects(model: Model, X: Any, most: int = 6, level: float = 0.95) -> Figure:
         _name_axis(axes.xaxis, model, k)
         if levels:
             axes.set_xticks(
-                values, [_short(name, 14) for name in levels], rotation=30 * (len(levels) > 3)
+                values, [short(name, 14) for name in levels], rotation=30 * (len(levels) > 3)
             )
     for axes in panels[len(shown) :]:
         axes.remove()
     panels[0].set(ylabel="probability", ylim=(-0.02, 1.02))
     figure.suptitle(f"Effects with {level:.0%} bands, other columns typical")
-    _legend(figure, handles, model.classes_.tolist())
+    legend(figure, handles, model.classes_.tolist())
     return figure
 
 
-@_styled
+@styled
 def search(model: Model) -> Figure:
     """The criterion at each width (ν in the paper preset) and λ that was tried.
 
@@ -234,7 +177,7 @@ def search(model: Model) -> Figure:
     ]
     if not tried:
         raise ValueError("this model has no record of a search")
-    figure, (axes,) = _canvas()
+    figure, (axes,) = canvas()
     values = np.array([entry[name] for entry in tried])
     if "units" in settings:
         axes.scatter([entry["units"] for entry in tried], values, alpha=0.5)
@@ -291,7 +234,7 @@ def _outcomes(
     )
 
 
-@_styled
+@styled
 def calibration(
     model: Model, X: Any, y: Any, left_out: bool = False, sample_weight: Any = None
 ) -> Figure:
@@ -306,7 +249,7 @@ def calibration(
         for a in (np.ones_like(proba), proba, hits)
     )
     sizes, stated, seen = sizes[sizes > 0], stated[sizes > 0], seen[sizes > 0]
-    figure, (axes,) = _canvas()
+    figure, (axes,) = canvas()
     axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
     smoothed = (seen + 1) / (sizes + 2)
     axes.errorbar(
@@ -321,7 +264,7 @@ def calibration(
     return figure
 
 
-@_styled
+@styled
 def confusion(
     model: Model, X: Any, y: Any, left_out: bool = False, sample_weight: Any = None
 ) -> Figure:
@@ -329,13 +272,13 @@ def confusion(
     proba, codes, weights, note = _outcomes(model, X, y, left_out, sample_weight)
     count = len(model.classes_)
     cells = np.bincount(codes * count + proba.argmax(1), weights, count**2).reshape(count, count)
-    figure, (axes,) = _canvas()
+    figure, (axes,) = canvas()
     axes.imshow(cells, cmap="Blues", aspect="auto")
     if count <= 30:
-        names = [_short(label, 16) for label in model.classes_.tolist()]
+        names = [short(label, 16) for label in model.classes_.tolist()]
         axes.set_xticks(range(count), names, rotation=45 * (sum(map(len, names)) > 50))
         axes.set_yticks(range(count), names)
-    for (i, j), cell in np.ndenumerate(cells if count <= _MOST_CLASSES else np.empty((0, 0))):
+    for (i, j), cell in np.ndenumerate(cells if count <= MOST_CLASSES else np.empty((0, 0))):
         axes.text(
             j,
             i,
@@ -348,7 +291,7 @@ def confusion(
     return figure
 
 
-@_styled
+@styled
 def som(basis: GaussianBasis, x: Any, y: Any) -> Figure:
     """The lattice of a basis from `som_basis` or `online_som_basis`, with each node's mix of classes."""
     if not isinstance(basis, GaussianBasis):
@@ -359,7 +302,7 @@ def som(basis: GaussianBasis, x: Any, y: Any) -> Figure:
     distances = squared_distances(np.asarray(x) - centres[:1], centres - centres[:1])
     cells = np.zeros((len(centres), len(classes)))
     np.add.at(cells, (np.where(np.asarray(basis.present()), distances, np.inf).argmin(1), codes), 1)
-    figure, (axes,) = _canvas()
+    figure, (axes,) = canvas()
     places, handles = lattice(len(centres)), []
     axes.scatter(*places.T, color="0.7", s=6)
     for place, mix in zip(places, cells, strict=True):
@@ -367,7 +310,7 @@ def som(basis: GaussianBasis, x: Any, y: Any) -> Figure:
             radius = 0.48 * np.sqrt(mix.sum() / cells.sum(1).max())
             handles = list(
                 axes.pie(
-                    mix, center=place, radius=radius, colors=_colours(len(classes)), frame=True
+                    mix, center=place, radius=radius, colors=palette(len(classes)), frame=True
                 )[0]
             )
     axes.set(
@@ -377,5 +320,5 @@ def som(basis: GaussianBasis, x: Any, y: Any) -> Figure:
         xlim=(-0.6, places[:, 0].max() + 0.6),
         ylim=(-0.6, places[:, 1].max() + 0.6),
     )
-    _legend(figure, handles, classes.tolist())
+    legend(figure, handles, classes.tolist())
     return figure
