@@ -11,7 +11,7 @@ import jax
 from .linalg import single_threaded_blas
 
 # With XLA's older CPU emitters and fewer LLVM passes, these many small kernels compile in half
-# the time and run as fast.
+# the time. Fits spend their own time in matrix products, which these settings do not touch.
 _QUICK = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 
 _rehearsed: set[Hashable] = set()
