@@ -1,5 +1,6 @@
 """Product units by gradient descent from many starts, chosen by GBIC plus a charge for each exponent."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -166,7 +167,9 @@ def _judge(start: _Start, linear: Array, logs: Array, counts: Array) -> tuple[Ar
         length=2,
     )[1]
     # The larger the weights, the more sharply the data fix an exponent, and the more it costs.
-    charge = (_CHARGE * jnp.log(total + 2) + jnp.log1p(1 / ridges) / 2) * start.links.sum()
+    # It was also picked from among all the inputs.
+    each = _CHARGE * jnp.log(total + 2) + jnp.log1p(1 / ridges) / 2 + math.log(len(logs))
+    charge = each * start.links.sum()
     values = values + charge + (jnp.log(ridges) + 1) ** 2 / 4  # and a weak prior on log λ
     values = jnp.where(jnp.isfinite(values), values, jnp.inf)
     return values.min(), ridges[values.argmin()]
