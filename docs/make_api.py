@@ -52,8 +52,4 @@ print("# API reference\n\nMade from the docstrings by `python docs/make_api.py >
 public = [(name, getattr(jaxnlm, name)) for name in sorted(jaxnlm.__all__, key=str.lower)]
 module("jaxnlm", [item for item in public if not inspect.ismodule(item[1])])
 module("jaxnlm.verify", [(name, getattr(jaxnlm.verify, name)) for name in jaxnlm.verify.__all__])
-plots = inspect.getmembers(jaxnlm.plots, inspect.isfunction)
-module(
-    "jaxnlm.plots",
-    [(n, f) for n, f in plots if f.__module__ == jaxnlm.plots.__name__ and n[0] != "_"],
-)
+module("jaxnlm.plots", [(name, getattr(jaxnlm.plots, name)) for name in jaxnlm.plots.__all__])

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -117,7 +118,9 @@ def test_workbooks_and_parquet_in_and_out(run, frame):
         ("fit clean.csv -t kind -o m.npz --max-units 2", "does not apply"),
         ("fit typo.csv -t kind -o m.npz", "column 'b', line 12: '1.o'"),
         ("fit cased.csv -t kind -o m.npz", "'YES' and 'Yes'"),
-        ("fit ragged.csv -t kind -o m.npz", "fields"),
+        ("fit ragged.csv -t kind -o m.npz", "line 42 has 6 fields"),
+        ("fit clean.csv -t kind -o typo.csv", "cannot be written as .csv"),
+        ("predict m.npz clean.csv -o out.xls", "cannot be written as .xls"),
         ("predict m.npz clean.csv", "not a jaxnlm model"),
     ],
 )
@@ -134,6 +137,27 @@ def test_a_mistake_gets_one_line_and_changes_nothing(run, frame, tmp_path, line,
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
 
 
+def test_a_saved_index_is_not_an_input(run, frame):
+    frame.sort_values("kind").reset_index(drop=True).sample(frac=0.6, random_state=0).to_parquet(
+        "a"
+    )
+    facts = json.loads(run("fit a -t kind -o m.npz --json"))
+    assert (
+        "identifier" in {c["name"]: c["treatment"] for c in facts["columns"]}["__index_level_0__"]
+    )
+
+
+def test_spelling_is_remembered_from_the_fit(run, tmp_path):
+    days = pd.date_range("2020-01-01", periods=90, freq="4D").strftime("%d.%m.%Y")
+    rows = [f"{day};{1 + k % 3}.{k:03};{k},5;{k > 45}" for k, day in enumerate(days)]
+    (tmp_path / "train").write_text("\n".join(["day;count;size;label", *rows]))
+    (tmp_path / "doubtful").write_text("day;count;size\n02.11.2020;2.800;1")
+    (tmp_path / "plain").write_text("day,count,size\n2020-11-02,2800,1")
+    run("fit train -o m.npz")
+    assert "'count', line 2: '2.800' may hold" in run("predict m.npz doubtful", status=1)
+    assert run("predict m.npz doubtful --decimal ,") == run("predict m.npz plain")
+
+
 def test_verify_holds_and_can_fail(run, monkeypatch):
     assert "0 fail" in run("verify")
     failing = jaxnlm.verify.Report((jaxnlm.verify.Check("wrong", 1.0, 0.1),))
@@ -142,7 +166,7 @@ def test_verify_holds_and_can_fail(run, monkeypatch):
 
 
 def test_the_demo(run):
-    assert "class_2" in run("demo").split("Held-out")[1]
+    assert float(re.search(r"error +([\d.]+)%", run("demo").split("Held-out")[1])[1]) < 8
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the cache folder by XDG_CACHE_HOME")

@@ -116,6 +116,8 @@ def test_leave_one_out_finds_a_flipped_label_and_agrees_with_the_criterion(Class
     assert_allclose(rows.error, facts["left_out_error"])
     with pytest.raises(ValueError, match="fitted to"):
         model.leave_one_out(x[:50], y[:50])
+    with pytest.raises(ValueError, match="fitted to"):
+        model.leave_one_out(x[::-1], y)
 
 
 def test_high_leverage_gives_no_estimate():
@@ -141,6 +143,9 @@ def test_progress_goes_to_standard_error(blobs, capsys, monkeypatch):
         ({}, np.linspace(0, 1, 90), "looks continuous"),
         ({}, [f"id{k}" for k in range(90)], "looks like an identifier"),
         ({"n_basis": 10**6}, None, "n_basis.*16,384"),
+        ({"linear": "no"}, None, "linear must be True or False"),
+        ({"min_cluster_size": 30}, None, "at most 15"),
+        ({"method": "paper", "radial": "gaussian"}, None, "radial does not apply"),
         ({"criterion": "aic"}, None, "criterion"),
         ({"class_weight": {7: 2}}, None, "class_weight names 7"),
     ],

@@ -146,6 +146,15 @@ def test_importance_weights(Classifier, blobs, same):
     assert ours < min(counted + 0.05, 0.6)
 
 
+def test_importance_weights_on_equal_rows():
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(1000, 2))
+    y = x[:, 0] ^ x[:, 1] ^ (rng.random(1000) < 0.15)
+    for weights in (np.full(1000, 0.1), rng.uniform(0.5, 1.5, 1000)):
+        model = jaxnlm.NLMClassifier().fit(x, y, weights)
+        assert_allclose(model.predict_proba([[0, 0], [0, 1]])[:, 1], [0.15, 0.85], atol=0.06)
+
+
 def test_balanced_class_weights(Classifier):
     rng = np.random.default_rng(0)
     y, test_y = np.repeat([0, 1], [380, 20]), np.arange(4000) % 2
@@ -178,7 +187,7 @@ def test_columns_are_matched_by_name(Classifier, blobs, same):
 
 def test_ties(Classifier):
     model = Classifier().fit(np.ones((4, 1)), list("baab"))
-    assert model.predict([[1]])[0] == model.classes_[model.predict_proba([[1]]).argmax()]
+    assert model.predict_proba([[1]]).tolist() == [[0.5, 0.5]] and model.predict([[1]])[0] == "a"
 
 
 def test_processes_forks_and_compilations(Classifier, blobs):

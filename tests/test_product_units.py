@@ -45,7 +45,7 @@ def test_a_linear_truth_gets_no_unit():
 def test_the_printed_formula_is_the_model(options):
     x, y = power_law()
     frame = pd.DataFrame(x - [0, 0, 0, 2, 0], columns=["a", "mass (g)", "class", "d", "e"])
-    frame["e"] = np.where(frame["e"] + y > 2.5, "high", "low")
+    frame["e"] = np.where(frame["e"] + y > 2.5, "High", "Low")
     model = ProductUnitClassifier(population=200, generations=60, **options).fit(
         frame, np.array(list("cab"))[y]
     )

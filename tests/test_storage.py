@@ -1,10 +1,11 @@
+import datetime
 import json
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import python
+from helpers import python, smooth
 from numpy.testing import assert_allclose
 
 import jaxnlm
@@ -26,7 +27,20 @@ def test_a_loaded_model_is_whole(Classifier, blobs, tmp_path):
     assert (loaded.predict_proba(x) == model.predict_proba(x)).all()
     assert np.array_equal(loaded.predict_interval(x), model.predict_interval(x))
     assert str(loaded.summary()) == str(model.summary())
-    assert not [key for key, array in np.load(tmp_path / "no-suffix").items() if 90 in array.shape]
+
+
+def test_the_file_does_not_grow_with_the_rows(tmp_path):
+    shapes = []
+    for rows in (90, 300):
+        jaxnlm.save(jaxnlm.NLMClassifier(10).fit(*smooth(rows)[:2]), tmp_path / "m.npz")
+        shapes.append({k: a.shape for k, a in np.load(tmp_path / "m.npz").items() if k != "header"})
+    assert shapes[0] == shapes[1]
+
+
+def test_labels_that_would_not_come_back_are_refused(blobs, tmp_path):
+    days = [datetime.date(2020, 1, 1 + k) for k in blobs[1]]
+    with pytest.raises(TypeError, match="labels of type date"):
+        jaxnlm.save(jaxnlm.NLMClassifier().fit(blobs[0], days), tmp_path / "m.npz")
 
 
 @pytest.mark.parametrize("name", ["kernel", "many-classes", "paper", "product"])

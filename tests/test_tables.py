@@ -1,4 +1,5 @@
 import datetime
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,8 @@ def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tm
     assert list(treatments) == list(columns)
     assert "identifier" in treatments["customer_id"] and "free text" in treatments["note"]
     unseen = frame.drop(columns=["note", "customer_id"]).assign(colour="mauve", size=None)
-    assert_allclose(models[0].predict_proba(unseen).sum(1), 1)
+    with pytest.warns(UserWarning, match="'colour' has only"):
+        assert_allclose(models[0].predict_proba(unseen).sum(1), 1)
     jaxnlm.save(models[0], tmp_path / "m.npz")
     assert b"secret" not in (tmp_path / "m.npz").read_bytes()
 
@@ -48,6 +50,8 @@ def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tm
         (["1,5", "-2", "1.234,5"], [1.5, -2, 1234.5]),
         (["1,234.5", "$3", "(4)", "1e-2"], [1234.5, 3, -4, 0.01]),
         (["1.234", "2.345"], [1.234, 2.345]),
+        (["12%", "0.5 %"], [0.12, 0.005]),
+        (["6:00", "18:00:00", "12:00 am", "3:00 pm"], [0.25, 0.75, 0, 0.625]),
         (["13/01/1970", "02/01/1970"], [12, 1]),
         (["1/13/1970", "2 jan 1970", "1970-01-03t12:00:00"], [12, 1, 2.5]),
     ],
@@ -59,7 +63,7 @@ def test_text_is_read_as_numbers_and_dates(cells, values):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1,234", "2,345"], "decimal comma"),
+        (["1,234", "2,345"], "decimal mark"),
         (["01/02/2020", "03/04/2020"], "day first"),
         (["1.5", "2.5", "3.5o"], "not a number"),
     ],
@@ -74,6 +78,60 @@ def test_a_few_codes_are_a_category():
     assert read_cells(["no", "yes"], np.ones(2)) is None
     tickets = [str(k) for k in range(60)] + [f"pc {k}" for k in range(20)]
     assert read_cells(tickets, np.ones(80)) is None
+
+
+@pytest.mark.parametrize(
+    "values", [["AA", "Aa", "aa"], ["None", None, "some"], ["+", "-", None]], ids=str
+)
+def test_categories_that_look_alike_stay_apart(values, blobs):
+    table = {"kind": [values[k] for k in blobs[1]]}
+    assert jaxnlm.NLMClassifier().fit(table, blobs[1]).score(table, blobs[1]) == 1
+
+
+def test_common_categories_survive_many_rare_ones(blobs):
+    table = {"word": [["a", "b", f"rare {k}"][c] for k, c in enumerate(blobs[1])]}
+    assert jaxnlm.NLMClassifier().fit(table, blobs[1]).score(table, blobs[1]) == 1
+
+
+def test_a_count_that_decides_the_class_needs_a_word_from_the_user(Classifier, blobs):
+    dose, noise = np.arange(90), blobs[0][:, 0]
+    table, y = {"dose": dose, "noise": noise}, dose > 45
+    with pytest.raises(ValueError, match="'dose' counts the rows"):
+        Classifier().fit(table, y)
+    assert Classifier(keep=["dose"]).fit(table, y).score(table, y) > 0.95
+    assert Classifier().fit({"Obs": dose, "noise": noise}, y).feature_importances_[0] == 0
+
+
+def test_a_column_never_stands_in_for_another(blobs):
+    x, y = blobs
+    model = jaxnlm.NLMClassifier().fit({"T": x[:, 0], "t": x[:, 1]}, y)
+    with pytest.raises(ValueError, match="missing: 'T'"):
+        model.predict({"t": x[:, 1]})
+
+
+def test_records_and_respelled_names(blobs):
+    frame = pd.DataFrame(blobs[0], columns=["Body Mass", "age"])
+    model = jaxnlm.NLMClassifier().fit(frame, blobs[1])
+    records = frame.rename(columns={"Body Mass": "body_mass"}).to_dict("records")
+    assert_allclose(model.predict_proba(records), model.predict_proba(frame))
+    assert_allclose(model.predict_proba(records[4]), model.predict_proba(frame[4:5]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"a": np.nan}, "'a' is empty"),
+        ({"a": 500}, "'a' lies far"),
+        ({"site": 1}, "'site' has only"),
+    ],
+)
+def test_a_changed_column_is_pointed_out(blobs, change, message):
+    frame = pd.DataFrame(blobs[0], columns=["a", "b"]).assign(site=["x", "y"] * 45)
+    model = jaxnlm.NLMClassifier().fit(frame, blobs[1])
+    with warnings.catch_warnings(action="error"):
+        model.predict(frame)
+    with pytest.warns(UserWarning, match=message):
+        model.predict(frame.assign(**change))
 
 
 def test_raw_penguins(Classifier, shared):

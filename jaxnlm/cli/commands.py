@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,11 @@ import numpy as np
 import platformdirs
 
 from ..pipeline import methods
+from ..pipeline.files import require_folder
 from ..pipeline.fitted import Model
 from ..pipeline.schema import read_numbers
 from ..pipeline.storage import load, save
-from ..pipeline.table import Table, as_text, fold
+from ..pipeline.table import Table, as_text, fold, listed, matcher
 from ..pipeline.targets import read_labels, read_targets
 from ..pipeline.training import Method, prepare, train
 from ..report.scores import Scores, score
@@ -28,6 +30,7 @@ from .reading import read_table
 from .writing import write_table
 
 _CACHE_BYTES = 2**28
+_TABLE_ENDINGS = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods"}
 
 
 def keep_compiled_programs() -> None:
@@ -54,22 +57,34 @@ def _stoppable() -> Iterator[None]:
 
 def _check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
     """Refuse, before any work, an output that would replace an input or cannot be written."""
-    paths = [Path(output) for output in outputs if output not in (None, "-")]  # type: ignore[arg-type]
+    paths = [Path(output) for output in outputs if output and output != "-"]
     sources = [os.fstat(sys.stdin.fileno()) if name == "-" else os.stat(name) for name in inputs]
     for path in paths:
         if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
             raise ValueError(
                 f"{path} is an input, and will not be overwritten: choose another name"
             )
-        if not path.resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: its folder does not exist")
+        require_folder(path)
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("--out and --report name the same file")
+
+
+def _refuse_ending(path: str, endings: set[str], what: str) -> None:
+    """A slip in a file's name must not replace a file of another kind."""
+    if (ending := Path(path).suffix.lower()) in endings:
+        raise ValueError(f"{what} cannot be written as {ending}: choose another name than {path}")
 
 
 def _labels(table: Table, position: int) -> np.ndarray:
     """A column of labels, in which only an empty cell is missing: a class may be named NA."""
     return np.array([cell or None for cell in table.column(position)], object)
+
+
+def _listed_columns(table: Table, given: tuple[str, ...]) -> list[int]:
+    """The positions of the columns that an option names, one at a time or with commas between."""
+    match = matcher(table.names or ())
+    lists = (text.split(",") if match(text) is None else [text] for text in given)
+    return [table.find(name) for names in lists for name in names]
 
 
 def _refuse_respellings(labels: np.ndarray) -> None:
@@ -90,8 +105,7 @@ def _method(kind: str, seed: int, options: dict[str, Any]) -> Method:
     if kind == "product-units":
         return methods.product_units(product.Options(**given, random_state=seed))
     if kind == "paper":
-        preset: dict[str, Any] = {"centres": "som", "criterion": "gbic"}
-        return methods.paper(automatic.Options(**preset | given), seed)
+        return methods.paper(methods.PAPER_OPTIONS._replace(**given), seed)
     return methods.gaussian(automatic.Options(**given))
 
 
@@ -105,6 +119,7 @@ def fit(
     out: str,
     kind: str,
     drop: tuple[str, ...],
+    keep: tuple[str, ...],
     weight: str | None,
     class_weight: str | None,
     report: str | None,
@@ -118,17 +133,14 @@ def fit(
     if "-" in (out, report):
         raise ValueError("the model and the report need file names, not -")
     _check_outputs([data], [out, report])
+    for path in filter(None, (out, report)):
+        _refuse_ending(path, _TABLE_ENDINGS, "a model or a report")
     table = read_table(data, [target], decimal)
-    position, known = table.find(target), set(map(fold, table.names or ()))
-    unused = [
-        table.find(part)
-        for name in drop
-        for part in ([name] if fold(name) in known else name.split(","))
-    ]
+    position, unused = table.find(target), _listed_columns(table, drop)
     weights = None
     if weight is not None:
         unused.append(table.find(weight))
-        weights = read_numbers(table, unused[-1], "number")[1]
+        weights = read_numbers(table, unused[-1], "number").values
     inputs, labels = table.without([position, *unused]), _labels(table, position)
     _refuse_respellings(labels)
     with _stoppable():
@@ -140,6 +152,7 @@ def fit(
             class_weight,
             verbose=not quiet,
             target=table.name(position),
+            keep=[table.name(k) for k in _listed_columns(table, keep)],
         )
     save(model, out)
     if report is not None:
@@ -159,19 +172,15 @@ def summary(model: str, as_json: bool) -> None:
 
 
 def _read_for(model: Model, data: str, also: tuple[str, ...], decimal: str | None) -> Table:
-    """A table for a model, whose categories keep their spelling: 007 is not 7."""
-    return read_table(
-        data, [*also, *(column.name for column in model.schema.columns if column.levels)], decimal
-    )
+    """A table for a model. The category 007 is not 7, nor is 1.234 plain after decimal commas."""
+    verbatim = [c.name for c in model.schema.columns if c.levels or c.spelling == ","]
+    return read_table(data, [*also, *verbatim], decimal)
 
 
 def _inputs(model: Model, table: Table, others: list[int]) -> Table:
     """A model fitted to an array finds its columns by position, so other columns must go."""
-    return (
-        table
-        if model.schema.named or table.shape[1] == model.schema.width
-        else table.without(others)
-    )
+    as_it_is = model.schema.named or table.shape[1] == model.schema.width
+    return table if as_it_is else table.without(others)
 
 
 def predict(
@@ -184,23 +193,25 @@ def predict(
     as_json: bool,
 ) -> None:
     _check_outputs([model, data], [out])
+    _refuse_ending(out, {".xls", ".ods", ".npz"}, "predictions")
     fitted = load(model)
     table = _read_for(fitted, data, carry, decimal)
+    if table.empty_lines and not carry:
+        warnings.warn(
+            f"the empty rows on line {listed(table.empty_lines)} get no prediction: "
+            "use --id to match the others to their rows",
+            stacklevel=1,
+        )
     carried = [table.find(name) for name in carry]
     inputs = _inputs(fitted, table, carried)
-    proba, names = (
-        fitted.predict_proba(inputs),
-        [as_text(label) for label in fitted.classes_.tolist()],
-    )
+    proba = fitted.predict_proba(inputs)
+    names = [as_text(label) for label in fitted.classes_.tolist()]
     columns = [(table.name(k), table.column(k)) for k in carried]
     columns += [("prediction", fitted.classes_[proba.argmax(1)]), *zip(names, proba.T, strict=True)]
     if interval is not None:
-        for side, bounds in zip(
-            ("lower", "upper"), fitted.predict_interval(inputs, interval), strict=True
-        ):
-            columns += [
-                (f"{name} {side}", bound) for name, bound in zip(names, bounds.T, strict=True)
-            ]
+        lower, upper = fitted.predict_interval(inputs, interval)
+        titles = [f"{name} {side}" for side in ("lower", "upper") for name in names]
+        columns += zip(titles, [*lower.T, *upper.T], strict=True)
     write_table(columns, out, as_json)
 
 
@@ -210,10 +221,8 @@ def evaluate(model: str, data: str, target: str | None, decimal: str | None, as_
     table = _read_for(fitted, data, (target,), decimal)
     position = table.find(target)
     labels = read_labels(_labels(table, position), table, target)
-    _show_scores(
-        score(fitted.classes_, fitted.predict_proba(_inputs(fitted, table, [position])), labels),
-        as_json,
-    )
+    proba = fitted.predict_proba(_inputs(fitted, table, [position]))
+    _show_scores(score(fitted.classes_, proba, labels), as_json)
 
 
 def _show_scores(scores: Scores, as_json: bool) -> None:

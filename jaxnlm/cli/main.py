@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -42,7 +43,11 @@ def _run(name: str, options: dict[str, Any]) -> None:
 
     if not click.get_current_context().find_root().params["no_cache"]:
         commands.keep_compiled_programs()
-    getattr(commands, name)(**options)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda text, *_, **__: click.echo(
+            f"jaxnlm: warning: {text}", err=True
+        )
+        getattr(commands, name)(**options)
 
 
 @cli.command()
@@ -69,6 +74,9 @@ def _run(name: str, options: dict[str, Any]) -> None:
     multiple=True,
     metavar="COLUMN",
     help="Leave a column out. Repeat it, or list several with commas.",
+)
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Use a column that looks like an identifier."
 )
 @click.option("--weight", metavar="COLUMN", help="A column of sample weights.")
 @click.option(

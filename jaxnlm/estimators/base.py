@@ -1,5 +1,6 @@
 """What the two estimators share: scikit-learn's conventions around the pipeline."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,17 +17,10 @@ from ..pipeline.training import Method, train
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A scikit-learn classifier that holds a `Model`.
-
-    Attributes:
-        model_: The fitted `Model`.
-        classes_: The labels, sorted.
-        search_: Every candidate that the search tried, as a list of dicts.
-        route_: "exact", "matrix-free" or "streamed".
-        feature_importances_: Each column's share of the importance.
-    """
+    """A scikit-learn classifier that holds a `Model`."""
 
     class_weight: Any
+    keep: Sequence[str]
     verbose: bool
 
     def _method(self) -> Method:
@@ -39,11 +33,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Fit to a table and its labels.
 
         Args:
-            X: An array, a dict of columns, or a pandas or polars frame. Columns may hold
-                numbers, text, categories, booleans or dates, with missing values.
+            X: An array, a dict of columns, a list of dicts, or a pandas or polars frame. Columns
+                may hold numbers, text, categories, booleans or dates, with missing values.
             y: The labels.
             sample_weight: Whole numbers are frequencies, and equal repeated rows. Other
                 weights are importance weights, whose overall scale does not matter.
+
+        Attributes:
+            model_: The fitted `Model`.
+            classes_: The labels, sorted.
+            search_: Every candidate that the search tried, as a list of dicts.
+            route_: "exact", "matrix-free", "streamed", or "evolved" for a network alone.
+            feature_importances_: Each column's share of the importance.
         """
         method, table = self._method(), as_table(X)
         name = getattr(y, "name", None)
@@ -57,6 +58,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.class_weight,
             verbose=self.verbose,
             target=name if isinstance(name, str) else None,
+            keep=[self.keep] if isinstance(self.keep, str) else self.keep,
         )
         self.model_, self.classes_, self.n_features_in_ = model, model.classes_, table.shape[1]
         self.search_, self.route_ = model.facts["search"], model.facts["route"]
@@ -82,6 +84,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Float[np.ndarray, "n L"]:
         """Probabilities, with a column for each of `classes_`."""
         return self._fitted.predict_proba(X)
+
+    def predict_log_proba(self, X: Any) -> Float[np.ndarray, "n L"]:
+        """The logs of `predict_proba`."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
 
     def predict_interval(
         self, X: Any, level: float = 0.95

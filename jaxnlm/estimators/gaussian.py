@@ -25,7 +25,8 @@ class NLMClassifier(Classifier):
         min_cluster_size: The fewest distinct rows behind a centre. From 2, no centre equals a
             training row.
         class_weight: None, "balanced" or a dict. It shifts the intercepts after the fit.
-        precision: "mixed" holds the design of more than 1,024 rows in float32; "float64" never does.
+        keep: Names of columns to use even if they look like identifiers or row numbers.
+        precision: "mixed" may hold a large design in float32; "float64" never does.
         distributed: Fit over every device and process that JAX knows. Each process passes its
             own rows, and all get the same model.
         method: "auto", or "paper" for the preset that `paper` makes.
@@ -44,6 +45,7 @@ class NLMClassifier(Classifier):
         linear: bool = True,
         min_cluster_size: int = 1,
         class_weight: Any = None,
+        keep: Sequence[str] = (),
         precision: str = "mixed",
         distributed: bool = False,
         method: str = "auto",
@@ -58,6 +60,7 @@ class NLMClassifier(Classifier):
         self.linear = linear
         self.min_cluster_size = min_cluster_size
         self.class_weight = class_weight
+        self.keep = keep
         self.precision = precision
         self.distributed = distributed
         self.method = method
@@ -68,8 +71,8 @@ class NLMClassifier(Classifier):
     def paper(
         cls,
         n_basis: int | Sequence[int] | None = None,
-        centres: str = "som",
-        criterion: str = "gbic",
+        centres: str = methods.PAPER_OPTIONS.centres,
+        criterion: str = methods.PAPER_OPTIONS.criterion,
         random_state: int | None = 0,
         **others: Any,
     ) -> Self:
@@ -80,7 +83,7 @@ class NLMClassifier(Classifier):
             centres: "som" (batch), "online-som" or "kmeans".
             criterion: "gbic", "gic" or "alo".
             random_state: Seeds the last two clusterings.
-            others: `class_weight` and `verbose`.
+            others: `class_weight`, `keep` and `verbose`.
         """
         return cls(
             n_basis,

@@ -1,5 +1,6 @@
 """`ProductUnitClassifier`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class ProductUnitClassifier(Classifier):
         generations: The most generations.
         significance: The level of the likelihood-ratio test in backward elimination.
         class_weight: None, "balanced" or a dict. It shifts the intercepts after the fit.
+        keep: Names of columns to use even if they look like identifiers or row numbers.
         random_state: Seeds the search.
         verbose: Show progress on standard error.
     """
@@ -38,6 +40,7 @@ class ProductUnitClassifier(Classifier):
         generations: int = 200,
         significance: float = 0.05,
         class_weight: Any = None,
+        keep: Sequence[str] = (),
         random_state: int | None = 0,
         verbose: bool = False,
     ) -> None:
@@ -48,6 +51,7 @@ class ProductUnitClassifier(Classifier):
         self.generations = generations
         self.significance = significance
         self.class_weight = class_weight
+        self.keep = keep
         self.random_state = random_state
         self.verbose = verbose
 

@@ -46,8 +46,8 @@ class Fit(NamedTuple):
 
     @property
     def message(self) -> str:
-        """The status in words, with the remedy. For one fit, outside `jit`."""
-        return Status(int(self.status)).message
+        """The status in words, with the remedy. Of several fits, the worst. Not under `jit`."""
+        return Status(int(np.max(self.status))).message
 
 
 @partial(jax.jit, static_argnames="route")
@@ -131,11 +131,13 @@ def _optimum_jvp(
     """The implicit function theorem. Calling `_optimum` itself keeps higher orders right."""
     problem, lam, _, tol, _ = primals
     weights, *counters = result = _optimum(route, *primals)
+    # The theorem holds only at the optimum.
+    usable = jnp.where(counters[0] == Status.CONVERGED.value, 1, jnp.nan).astype(weights.dtype)
     point, change = jax.jvp(lambda p, s: evaluate(p, s, weights), (problem, lam), tangents[:2])
     inverted = curvature(problem, lam, point.proba, route)
     moved = jax.lax.custom_linear_solve(
         partial(curvature_times, problem, lam, point.proba),
-        -change.gradient,
+        -change.gradient * usable,
         lambda _, vector: solve(problem, lam, point.proba, inverted, vector, tol),
         symmetric=True,
     )

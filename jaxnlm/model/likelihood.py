@@ -32,6 +32,13 @@ def normalise(eta: Float[AnyArray, "L n"]) -> tuple[Float[AnyArray, "L n"], Floa
     return odds / total, centred - xp.log(total)
 
 
+def misfit(
+    eta: Float[AnyArray, "L *b n"], cells: Float[AnyArray, "L *b n"]
+) -> Float[AnyArray, "*b"]:
+    """−ℓ, equation 6, from log odds and the transposed counts."""
+    return -class_sum(cells * normalise(eta)[1])[0].sum(-1)
+
+
 def probabilities(
     design: Float[AnyArray, "n m"], weights: Float[AnyArray, "L-1 m"]
 ) -> Float[AnyArray, "n L"]:
@@ -54,9 +61,10 @@ def unpenalized(
     weights: Float[AnyArray, "L-1 m"],
 ) -> Point:
     """−ℓ and its gradient. Both are sums over rows, so blocks of rows add up."""
-    proba, log_proba = normalise(log_odds(design, weights))
+    eta = log_odds(design, weights)
+    proba = normalise(eta)[0]
     excess = class_sum(counts.T) * proba - counts.T
-    return Point(weights, -(counts.T * log_proba).sum(), dot(excess[:-1], design), proba)
+    return Point(weights, misfit(eta, counts.T), dot(excess[:-1], design), proba)
 
 
 def penalized(point: Point, pull: Float[AnyArray, "L-1 m"]) -> Point:

@@ -35,7 +35,7 @@ def checked(problem: Problem) -> Problem:
     if counts.shape[1] < 2:
         raise ValueError(f"the counts need at least 2 classes, not {counts.shape[1]}")
     if not isinstance(penalty, Penalty):
-        raise TypeError(f"the penalty must be a jaxnlm.Penalty, not {type(penalty).__name__}")
+        raise TypeError("the penalty must be a jaxnlm.Penalty: wrap a matrix K as Penalty(K)")
     if len(penalty.matrix) != design.shape[1]:
         raise ValueError(
             f"the penalty covers {len(penalty.matrix)} columns, "

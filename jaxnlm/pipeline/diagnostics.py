@@ -1,6 +1,6 @@
 """What the fit says about single rows and columns, without refitting."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +9,11 @@ from jaxtyping import Array, Float, Int
 
 from ..model.compiled import program
 from ..model.leverage import left_out_shifts, score_norms
-from ..model.likelihood import log_odds, normalise
+from ..model.likelihood import log_odds, misfit, normalise
 from ..search.group import Group, padded
+from .predictor import Predictor
 from .table import as_table, listed
 from .targets import read_labels, read_weights
-
-if TYPE_CHECKING:
-    from .fitted import Model
 
 # Above this leverage one Newton step no longer stands for a refit.
 MAX_LEVERAGE = 0.6
@@ -73,34 +71,50 @@ def error_range(tally: Float[np.ndarray, " 3"]) -> tuple[float, float] | None:
     return None if unknown > _MAX_UNKNOWN else (float(wrong), float(wrong + unknown))
 
 
+class Examined(NamedTuple):
+    """The result of `examine`.
+
+    Attributes:
+        rows: Left-out probabilities, influence and leverage, by class.
+        slopes: The sum of squares of each input's slope of the own class's log probability.
+        deviance: −2ℓ.
+    """
+
+    rows: Float[Array, "3 L n"]
+    slopes: Float[Array, " p"]
+    deviance: Float[Array, ""]
+
+
 @program()
 def examine(
-    basis: Any, weights: Array, offsets: Array, posterior: Any, x: Array, counts: Array, unit: Array
-) -> tuple[Float[Array, "3 L n"], Float[Array, " p"]]:
-    """Left-out probabilities, influence and leverage by class; and each input's squared slope.
-
-    The slope is that of the log probability of the row's own class, summed over the rows.
-    """
+    basis: Any,
+    weights: Float[Array, "L-1 m"],
+    offsets: Float[Array, " L"],
+    posterior: Any,
+    x: Float[Array, "n p"],
+    counts: Float[Array, "n L"],
+    one_observation: Float[Array, ""],
+) -> Examined:
+    """What a fit says of some of its rows. Without a posterior, `rows` is NaN."""
     design, back = jax.vjp(basis.design, x)
     eta = log_odds(design, weights)
     proba, own = normalise(eta)[0], (counts.T > 0).astype(x.dtype)
     slopes = back((own - proba * own.sum(0, keepdims=True))[:-1].T @ weights)[0]
     squares = (counts.sum(1, keepdims=True) * slopes**2).sum(0)
-    if posterior is None:
-        return jnp.full((3, *proba.shape), jnp.nan), squares
-    spread, amounts = posterior.spread(design), jnp.minimum(counts.sum(1), unit)
-    norms = score_norms(spread, proba)
-    shifts = left_out_shifts(spread, proba, amounts, own)
-    left_out = normalise(eta - shifts + offsets[:, None])[0]
-    return jnp.stack(
-        [left_out, own * norms * amounts[None] ** 2, proba * norms * amounts[None]]
-    ), squares
+    rows = jnp.full((3, *proba.shape), jnp.nan)
+    if posterior is not None:
+        spread, amounts = posterior.spread(design), jnp.minimum(counts.sum(1), one_observation)
+        norms = score_norms(spread, proba) * amounts[None]
+        shifts = left_out_shifts(spread, proba, amounts, own)
+        left_out = normalise(eta - shifts + offsets[:, None])[0]
+        rows = jnp.stack([left_out, own * norms * amounts[None], proba * norms])
+    return Examined(rows, squares, 2 * misfit(eta, counts.T))
 
 
 def collect(
     parts: Float[np.ndarray, "n 3 L"], codes: np.ndarray, weights: np.ndarray
 ) -> LeaveOneOut:
-    """The first result of `examine`, with the rows first, as a `LeaveOneOut`."""
+    """`Examined.rows`, with the rows first, as a `LeaveOneOut`."""
     influence, leverage = parts[:, 1].sum(1), parts[:, 2].sum(1)
     proba = np.where(leverage[:, None] <= MAX_LEVERAGE, parts[:, 0], np.nan)
     return LeaveOneOut(proba, influence, leverage, codes, weights)
@@ -112,28 +126,31 @@ def label_codes(classes: np.ndarray, labels: np.ndarray) -> Int[np.ndarray, " n"
     return np.array([places.get(label, -1) for label in labels.tolist()])
 
 
-def leave_one_out(model: "Model", x: Any, y: Any, sample_weight: Any) -> LeaveOneOut:
+def leave_one_out(model: Predictor, x: Any, y: Any, sample_weight: Any) -> LeaveOneOut:
     """`Model.leave_one_out`."""
     table = as_table(x)
     labels = read_labels(y, table)
-    given, reading = read_weights(sample_weight, table, Group())
-    weights, codes = (
-        np.ones(len(labels)) if given is None else given,
-        label_codes(model.classes_, labels),
-    )
+    given = read_weights(sample_weight, table, Group())
+    weights = np.ones(len(labels)) if given.values is None else given.values
+    codes = label_codes(model.classes_, labels)
     if (unknown := (codes < 0) & (weights > 0)).any():
         raise ValueError(
             f"the model was not fitted to the labels {listed(set(labels[unknown].tolist()))}"
         )
-    totals = np.bincount(np.maximum(codes, 0), weights, len(model.classes_))
-    if not np.allclose(totals, model.facts["totals"]):
-        raise ValueError(
-            "leave_one_out needs the rows, labels and weights that the model was fitted to"
-        )
-    posterior, unit = model.laplace, np.inf if reading == "importance" else 1.0
+    posterior, classes, deviances = model.laplace, np.arange(len(model.classes_)), []
 
     def block(inputs: np.ndarray, span: slice) -> Array:
-        counts = (model.places[codes[span], None] == np.arange(len(totals))) * weights[span, None]
-        return examine(*model.parameters, posterior, inputs, padded(counts, len(inputs)), unit)[0]
+        counts = (model.places[codes[span], None] == classes) * weights[span, None]
+        counts = padded(counts, len(inputs))
+        found = examine(*model.parameters, posterior, inputs, counts, given.one_observation)
+        deviances.append(found.deviance)
+        return found.rows
 
-    return collect(model.by_blocks(block, model.schema.encode(table), table), codes, weights)
+    rows = model.by_blocks(block, model.schema.encode(table), table)
+    totals, fitted = np.bincount(np.maximum(codes, 0), weights, len(classes)), model.facts
+    # The recorded deviance is that of a fit that had not quite converged.
+    slack = 1 + 0.02 * abs(fitted["criteria"]["gbic"] or np.inf)
+    drift = abs(sum(map(float, deviances)) - (fitted["criteria"]["deviance"] or 0))
+    if drift > slack or not np.allclose(totals, fitted["totals"]):
+        raise ValueError("these are not the rows, labels and weights that the model was fitted to")
+    return collect(rows, codes, weights)

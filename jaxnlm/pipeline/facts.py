@@ -22,28 +22,25 @@ def describe(
     """The facts behind `Model.summary`."""
     head = data.head(max(_EXAMINED_ROWS, 2 * len(data.totals)))
     x, counts = data.group.blocks(*(padded(a, bucket(len(a))) for a in (head.x, head.counts)))
-    parts, squares = examine(*model.parameters, model.posterior, x, counts, data.unit)
+    examined = examine(*model.parameters, model.posterior, x, counts, data.one_observation)
     weights = head.counts @ (data.totals / head.totals)
-    rows = collect(
-        np.asarray(parts).transpose(2, 0, 1)[: len(weights)], head.counts.argmax(1), weights
-    )
-    tally = data.group.sum(rows.tally())
+    rows = np.asarray(examined.rows).transpose(2, 0, 1)[: len(weights)]
+    tally = data.group.sum(collect(rows, head.counts.argmax(1), weights).tally())
+    squares = data.group.sum(np.asarray(examined.slopes)) * _variances(head)
     return _plain(
         {
             "model": name,
             "classes": [str(label) for label in targets.classes.tolist()],
             "totals": targets.totals.tolist(),
-            "weights": targets.reading,
+            "weights": targets.weights.reading,
             "class_weighted": bool(model.offsets.any()),
             "route": found.route,
             "status": Status(found.status).message,
             "settings": found.settings | {"lam": found.lam},
             "criteria": {key: float(value) for key, value in found.criteria._asdict().items()},
             "left_out_error": error_range(tally),
-            "left_out_rows": head.size,
-            "columns": _columns(
-                model, data.group.sum(np.asarray(squares)) * _variances(head), dropped
-            ),
+            "left_out_sample": head.size if head.size < data.size else None,
+            "columns": _columns(model, squares, dropped),
             "search": found.record,
         }
     )
@@ -59,22 +56,17 @@ def _columns(model: Model, squares: np.ndarray, dropped: dict[str, str]) -> list
     scaler, columns, basis = model.scaler, model.schema.columns, model.basis
     importance = np.sqrt(np.bincount(scaler.owners, squares, len(columns)))
     importance = importance / (importance.sum() or 1)
-    varying, gaps = (
-        set(scaler.owners.tolist()),
-        set(scaler.flag_sources[np.isnan(scaler.flag_codes)].tolist()),
-    )
-    used = varying
+    used = varying = set(scaler.owners.tolist())
+    gaps = set(scaler.flag_sources[np.isnan(scaler.flag_codes)].tolist())
     if isinstance(basis, ProductBasis):
-        used = set(
-            scaler.owners[(basis.gains[: len(basis.low)] != 0) | basis.exponents.any(0)].tolist()
-        )
+        in_formula = (basis.gains[: len(basis.low)] != 0) | basis.exponents.any(0)
+        used = set(scaler.owners[in_formula].tolist())
 
     def treatment(k: int) -> str:
         if k not in used:
             return "not in the formula" if k in varying else "ignored: constant"
-        kind = (
-            f"category, {len(columns[k].levels)} levels" if columns[k].levels else columns[k].kind
-        )
+        count = len(columns[k].levels)
+        kind = f"category, {count} level{'s' * (count > 1)}" if count else columns[k].kind
         return kind + (", missing values flagged" if k in gaps else "")
 
     kept = [

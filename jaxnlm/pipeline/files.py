@@ -8,6 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
+def require_folder(path: Path) -> None:
+    """Refuse a path in a folder that is not there."""
+    if not path.resolve().parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a scratch path, and move it to `path` if the block succeeds."""
@@ -15,9 +21,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     if target.exists() and not target.is_file():  # a device or a pipe cannot be replaced
         yield target
         return
+    require_folder(target)
     target = target.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jaxnlm-") as folder:
         scratch = Path(folder) / target.name
         yield scratch

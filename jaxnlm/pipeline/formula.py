@@ -2,14 +2,11 @@
 
 import keyword
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..bases.product import ProductBasis
-
-if TYPE_CHECKING:
-    from .fitted import Model
+from .predictor import Predictor
 
 
 def _variable(name: str) -> str:
@@ -17,7 +14,7 @@ def _variable(name: str) -> str:
     return name if name.isascii() and name.isidentifier() and not taken else f"X[{name!r}]"
 
 
-def _inputs(model: "Model") -> list[str]:
+def _inputs(model: Predictor) -> list[str]:
     columns, scaler = model.schema.columns, model.scaler
     names = [_variable(columns[k].name) for k in scaler.sources]
     for k, code in zip(scaler.flag_sources, scaler.flag_codes, strict=True):
@@ -37,7 +34,7 @@ def _rounded(value: float, deviation: float) -> float:
     return round(float(value), 1 - int(np.floor(np.log10(deviation))))
 
 
-def formula(model: "Model") -> str:
+def formula(model: Predictor) -> str:
     """The log odds against the last class, with each coefficient's standard error."""
     basis = model.basis
     if not isinstance(basis, ProductBasis):
@@ -94,16 +91,20 @@ def formula(model: "Model") -> str:
     return "\n".join(lines + _notes(model, basis, names))
 
 
-def _notes(model: "Model", basis: ProductBasis, names: list[str]) -> list[str]:
-    """The bounds within which the formula holds as it is written."""
-    notes = []
+def _notes(model: Predictor, basis: ProductBasis, names: list[str]) -> list[str]:
+    """How the columns are read, and the bounds within which the formula holds as it is written."""
+    notes, columns = [], model.schema.columns
+    if any(column.levels for column in columns):
+        notes.append("# Categories are compared as text, ignoring case and spacing.")
+    notes += [f"# {_variable(c.name)} is in days since 1970." for c in columns if c.kind == "date"]
     for j, median in enumerate(model.scaler.medians):
         in_unit = basis.exponents[:, j].any()
         if in_unit or basis.gains[j]:
             floor = basis.shifts[j] + basis.floors[j] * basis.scales[j]
-            unit = f", in a unit at least {floor:.10g}" if in_unit and floor > basis.low[j] else ""
+            raised = in_unit and floor > basis.low[j]
+            unit = f", and in a unit to at least {floor:.10g}" if raised else ""
             notes.append(
-                f"# {names[j]} is held within [{basis.low[j]:.10g}, {basis.high[j]:.10g}]"
-                f"{unit}; if missing, {median:.10g}"
+                f"# {names[j]} is clipped to [{basis.low[j]:.10g}, {basis.high[j]:.10g}]"
+                f"{unit}; if missing, it is {median:.10g}."
             )
     return notes

@@ -10,6 +10,8 @@ from ..search.training import Found, Training
 from . import runtime
 from .training import Method
 
+PAPER_OPTIONS = automatic.Options(centres="som", criterion="gbic")
+
 
 def one_of(name: str, value: Any, *allowed: str) -> None:
     if not isinstance(value, str) or value not in allowed:
@@ -19,6 +21,12 @@ def one_of(name: str, value: Any, *allowed: str) -> None:
 def _whole(name: str, value: Any, low: int, high: int) -> None:
     if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
+
+
+def _switches(options: Any) -> None:
+    for name, default in options._field_defaults.items():
+        if isinstance(default, bool) and (value := getattr(options, name)) not in (True, False):
+            raise ValueError(f"{name} must be True or False, not {value!r}")
 
 
 def _seed(random_state: Any) -> int:
@@ -43,8 +51,15 @@ def gaussian(options: automatic.Options) -> Method:
     one_of("precision", options.precision, "mixed", "float64")
     _whole("min_cluster_size", options.min_cluster_size, 1, 10**6)
     check_criterion(options.criterion)
+    _switches(options)
 
     def search(data: Training) -> Found:
+        least = options.min_cluster_size
+        if least > 1 and data.size < 2 * least * len(data.totals):
+            raise ValueError(
+                f"min_cluster_size={least} leaves fewer centres than classes: with {data.size:,} "
+                f"distinct rows it can be at most {max(1, data.size // (2 * len(data.totals)))}"
+            )
         m = automatic.centre_counts(data.size, options.n_basis)[0]
         remedy = "lower n_basis" if options.n_basis else "use fewer columns or classes"
         runtime.require_memory(_bytes_needed(data, m), f"{remedy}, or free some memory")
@@ -65,8 +80,9 @@ def paper(options: automatic.Options, random_state: Any) -> Method:
         _whole("n_basis", m, 1, 1000)
     one_of("centres", options.centres, "som", "online-som", "kmeans")
     check_criterion(options.criterion)
-    if options.distributed or options.min_cluster_size != 1:
-        raise ValueError("the paper preset takes neither distributed nor min_cluster_size")
+    for name, default in PAPER_OPTIONS._asdict().items():
+        if name not in ("n_basis", "centres", "criterion") and getattr(options, name) != default:
+            raise ValueError(f"{name} does not apply to the paper preset")
     clustering: Any = options.centres
     seed = _seed(random_state)
 
@@ -85,8 +101,10 @@ def product_units(options: product.Options) -> Method:
     _whole("max_units", options.max_units, 1, 32)
     _whole("population", options.population, 10, 100_000)
     _whole("generations", options.generations, 0, 10**6)
-    if not (
-        isinstance(options.significance, numbers.Real) and 0 < float(options.significance) <= 1
+    _switches(options)
+    if (
+        not isinstance(options.significance, numbers.Real)
+        or not 0 < float(options.significance) <= 1
     ):
         raise ValueError(f"significance must lie between 0 and 1, not {options.significance!r}")
     options = options._replace(random_state=_seed(options.random_state))

@@ -75,7 +75,7 @@ def column_ranges(
     bounds = np.full((2, matrix.shape[1]), -np.inf)
     for span, block in chunks(matrix):
         refuse_infinite(block, span.start, schema, table)
-        block = block if targets.weights is None else block[targets.weights[span] > 0]
+        block = block if targets.weights.values is None else block[targets.weights.of(span) > 0]
         own = -np.fmin.reduce(block, initial=np.inf), np.fmax.reduce(block, initial=-np.inf)
         bounds = np.maximum(bounds, own)
     low, high = np.where(np.isfinite(bounds := group.max(bounds)), bounds, 0)
@@ -142,7 +142,7 @@ def select(
         new = np.empty(len(block), _ENTRY)
         new["key"], new["exact"] = _keys(block, low, high)
         new["code"], new["rank"] = targets.codes[span], group.rank
-        new["weight"] = 1 if targets.weights is None else targets.weights[span]
+        new["weight"] = targets.weights.of(span)
         new["row"] = span.start + np.arange(len(block))
         kept, whole = _earliest(np.concatenate([kept, new[new["weight"] > 0]]), limit)
         complete &= whole

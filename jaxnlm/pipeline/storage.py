@@ -15,7 +15,7 @@ from ..bases.kernel import KernelBasis
 from ..bases.product import ProductBasis
 from ..model.posterior import ClassPosterior, JointPosterior
 from .files import replacing
-from .fitted import Model
+from .fitted import Model, model_of
 from .scaling import Scaler
 from .schema import Column, Schema
 from .summary import Summary
@@ -39,12 +39,13 @@ class ModelFileError(ValueError):
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, or a loaded model, to exactly `path`. A failure leaves it as it was."""
-    model = getattr(model, "model_", model)
-    if not isinstance(model, Model):
-        raise TypeError(
-            "save takes a fitted jaxnlm classifier or a loaded model; has it been fitted?"
-        )
+    model = model_of(model)
     text = model.classes_.dtype == object
+    if text and not isinstance(model.classes_[0], str):
+        raise TypeError(
+            f"a model file cannot hold labels of type {type(model.classes_[0]).__name__}: "
+            "fit to text, numbers or datetime64, or use pickle"
+        )
     arrays = {
         "classes": model.classes_.astype(str) if text else model.classes_,
         "places": model.places,

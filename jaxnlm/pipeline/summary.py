@@ -1,7 +1,7 @@
 """A model's facts, laid out for a terminal or a notebook."""
 
-import html
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
 _MOST_COLUMNS = 60
 _WEIGHTS = {
@@ -29,6 +29,17 @@ _SETTINGS = {
     "criterion": "chosen by",
     "centres_on_rows": "centres equal to a training row",
 }
+_CRITERIA = {
+    "gic": "GIC",
+    "gbic": "GBIC",
+    "alo": "ALO",
+    "deviance": "deviance",
+    "edf": "degrees of freedom",
+}
+_HTML = """{% for title, rows in sections.items() if rows %}<section><h3>{{ title }}</h3><table>
+{% for row in rows %}<tr>{% for cell in row %}<td style="text-align:left">{{ shown(cell) }}</td>{% endfor %}</tr>
+{% endfor %}</table></section>
+{% endfor %}{% if formula %}<section><h3>Formula</h3><pre>{{ formula }}</pre></section>{% endif %}"""
 
 
 def _shown(value: Any) -> str:
@@ -45,7 +56,8 @@ def aligned(rows: list[Any]) -> list[str]:
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-class Summary(NamedTuple):
+@dataclasses.dataclass(frozen=True, repr=False)
+class Summary:
     """Print it, display it in a notebook, or read `facts`, which is plain data."""
 
     facts: dict[str, Any]
@@ -62,13 +74,6 @@ class Summary(NamedTuple):
             rows.append(
                 (f"and {len(columns) - len(rows)} more", "", "listed in the summary's facts")
             )
-        names = {
-            "gic": "GIC",
-            "gbic": "GBIC",
-            "alo": "ALO",
-            "deviance": "deviance",
-            "edf": "degrees of freedom",
-        }
         floor = [("note", "λ is at its floor")] if settings.get("at_floor") else []
         return {
             f"{facts['model']} classifier": [
@@ -89,7 +94,7 @@ class Summary(NamedTuple):
             + floor,
             "Criteria": [
                 (label, facts["criteria"][key])
-                for key, label in names.items()
+                for key, label in _CRITERIA.items()
                 if facts["criteria"][key] is not None
             ],
             "Columns, by importance": rows,
@@ -100,6 +105,8 @@ class Summary(NamedTuple):
             return "no estimate: too many rows have a high leverage, so use held-out rows"
         low, high = (f"{bound:.1%}" for bound in self.facts["left_out_error"])
         span = low if low == high else f"{low} to {high}"
+        if rows := self.facts.get("left_out_sample"):
+            span += f" in a sample of {rows:,} rows"
         return f"{span} (somewhat optimistic: the settings were chosen on these rows)"
 
     def __repr__(self) -> str:
@@ -109,23 +116,8 @@ class Summary(NamedTuple):
         return "\n".join(lines + (["Formula", self.formula] if self.formula else [])).rstrip()
 
     def _repr_html_(self) -> str:
-        parts = []
-        for title, rows in self.sections(10 * _MOST_COLUMNS).items():
-            body = "".join(
-                "<tr>"
-                + "".join(
-                    f'<td style="text-align:left">{html.escape(_shown(cell))}</td>' for cell in row
-                )
-                + "</tr>"
-                for row in rows
-            )
-            parts += (
-                [f"<section><h3>{html.escape(title)}</h3><table>{body}</table></section>"]
-                if rows
-                else []
-            )
-        if self.formula:
-            parts.append(
-                f"<section><h3>Formula</h3><pre>{html.escape(self.formula)}</pre></section>"
-            )
-        return "".join(parts)
+        import jinja2
+
+        return jinja2.Template(_HTML, autoescape=True).render(
+            sections=self.sections(10 * _MOST_COLUMNS), formula=self.formula, shown=_shown
+        )

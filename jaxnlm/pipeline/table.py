@@ -1,15 +1,18 @@
-"""The one door for users' tables: arrays, lists, dicts of columns, pandas and polars frames."""
+"""The one door for users' tables: arrays, lists, dicts, records, pandas and polars frames."""
 
 import datetime
 import numbers
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .parsing import Spelling
 
 MAX_COLUMNS = 100_000
 
@@ -23,14 +26,16 @@ class Table(NamedTuple):
             datetime64 or objects, with NaN, NaT or None for a missing value.
         categorical: The positions of columns that their frame declares categorical.
         lines: Each row's line in the file that it came from, if any.
-        decimal: The decimal mark of numbers written as text, if it is known.
+        empty_lines: The lines of that file's empty rows, where they lay among the others.
+        decimal: What is known of the decimal mark of numbers written as text.
     """
 
     names: tuple[str, ...] | None
     data: np.ndarray | list[np.ndarray]
     categorical: frozenset[int] = frozenset()
     lines: np.ndarray | None = None
-    decimal: str | None = None
+    empty_lines: tuple[int, ...] = ()
+    decimal: Spelling = ""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -49,25 +54,42 @@ class Table(NamedTuple):
         return f"row {position}" if self.lines is None else f"line {self.lines[position]}"
 
     def find(self, name: str) -> int:
-        """The position of a column, by its exact name or else ignoring case and spacing."""
+        """The position of a column, by its name."""
         names = self.names or ()
-        if name in names:
-            return names.index(name)
-        alike = [k for k, own in enumerate(names) if fold(own) == fold(name)]
-        if len(alike) == 1:
-            return alike[0]
-        raise ValueError(f"there is no column {name!r}{suggestion(name, names)}")
+        if (position := matcher(names)(name)) is None:
+            raise ValueError(f"there is no column {name!r}{suggestion(name, names)}")
+        return position
 
     def without(self, positions: Iterable[int]) -> "Table":
         kept = sorted(set(range(self.shape[1])) - set(positions))
         categorical = frozenset(k for k, old in enumerate(kept) if old in self.categorical)
         names = tuple(map(self.name, kept))
-        return Table(names, [self.column(k) for k in kept], categorical, self.lines, self.decimal)
+        columns = [self.column(k) for k in kept]
+        return self._replace(names=names, data=columns, categorical=categorical)
 
 
 def fold(text: str) -> str:
     """Text without regard to letter case, stray spaces or Unicode spelling."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def matcher(names: Sequence[str]) -> Callable[[str], int | None]:
+    """Finds a name's place: exactly, or else where it alone matches but for case and spacing."""
+    exact = {name: k for k, name in enumerate(names)}
+
+    @cache
+    def loose() -> dict[str, int | None]:
+        places: dict[str, int | None] = {}
+        for k, key in enumerate(map(_letters, names)):
+            places[key] = None if key in places else k
+        return places
+
+    return lambda name: exact[name] if name in exact else loose().get(_letters(name))
+
+
+def _letters(name: str) -> str:
+    """A name in which `Study Name`, `study_name` and `studyName` read alike."""
+    return re.sub("[ _]", "", fold(name))
 
 
 def suggestion(name: str, names: Iterable[str]) -> str:
@@ -110,6 +132,11 @@ def as_table(data: Any) -> Table:
 def _convert(data: Any) -> Table:
     if hasattr(data, "toarray"):
         raise TypeError("sparse input is not supported: pass X.toarray()")
+    if isinstance(data, Mapping) and all(map(_is_cell, data.values())):
+        data = [data]
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, Mapping):
         columns = [
             typed(np.asarray(values, None if hasattr(values, "dtype") else object))
@@ -124,13 +151,17 @@ def _convert(data: Any) -> Table:
     if array.ndim != 2:
         raise ValueError(
             f"X must have shape (rows, columns), not {array.shape}. Reshape your data: "
-            "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
+            "X.reshape(-1, 1) for one column, X.reshape(1, -1) or frame.iloc[[k]] for one row"
         )
     if array.dtype.kind in "fiub":
         return Table(None, array)
     # NumPy would turn the numbers in a mixed list into text.
     array = array if hasattr(data, "dtype") else np.asarray(data, object)
     return Table(None, [typed(column) for column in array.T])
+
+
+def _is_cell(value: Any) -> bool:
+    return isinstance(value, str) or not isinstance(value, Iterable)
 
 
 def _from_frame(data: Any) -> Table:

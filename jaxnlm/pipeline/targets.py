@@ -4,11 +4,30 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from ..search.group import Group
 from .table import Table, is_missing, listed
 
 MAX_CLASSES = 1_000
+
+
+class Weights(NamedTuple):
+    """Sample weights as counts.
+
+    Attributes:
+        values: Each row's count, or None for one each.
+        reading: How the weights were read: "none", "frequency" or "importance".
+        one_observation: The most that one observation counts, and so that ALO leaves out of
+            equal rows once they are merged.
+    """
+
+    values: Float[np.ndarray, " n"] | None
+    reading: str
+    one_observation: float = 1.0
+
+    def of(self, rows: slice) -> Any:
+        return 1 if self.values is None else self.values[rows]
 
 
 class Targets(NamedTuple):
@@ -17,16 +36,13 @@ class Targets(NamedTuple):
     Attributes:
         classes: The sorted labels that have any weight.
         codes: Each row's place in `classes`; arbitrary where its weight is zero.
-        weights: Each row's count, or None for one each.
-        reading: How the weights were read: "none", "frequency" or "importance".
         totals: Each class's total count.
     """
 
     classes: np.ndarray
-    codes: np.ndarray
-    weights: np.ndarray | None
-    reading: str
-    totals: np.ndarray
+    codes: Int[np.ndarray, " n"]
+    weights: Weights
+    totals: Float[np.ndarray, " L"]
 
 
 def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
@@ -63,7 +79,8 @@ def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
 def read_targets(y: Any, sample_weight: Any, table: Table, group: Group, name: str) -> Targets:
     """Check and encode the labels and weights of a fit."""
     labels = read_labels(y, table, name)
-    weights, reading = read_weights(sample_weight, table, group)
+    given = read_weights(sample_weight, table, group)
+    weights = given.values
     classes = group.union(np.unique(labels if weights is None else labels[weights > 0]))
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(np.int32)
     totals = group.sum(np.bincount(codes, weights, len(classes)).astype(float))
@@ -72,7 +89,7 @@ def read_targets(y: Any, sample_weight: Any, table: Table, group: Group, name: s
             f"column {name!r} has only one class, {classes.tolist()[0]!r}: a classifier needs two"
         )
     _refuse_non_classes(classes, float(group.sum(np.asarray(len(labels)))), name)
-    return Targets(classes, codes, weights, reading, totals)
+    return Targets(classes, codes, given, totals)
 
 
 def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
@@ -83,7 +100,7 @@ def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
     if (values != np.round(values)).any() and len(classes) > min(10, max(2, rows / 2)):
         raise ValueError(
             f"Unknown label type: column {name!r} looks continuous, with {len(classes):,} different "
-            "values; cut it into classes, or use a regression"
+            "values; cut it into classes, or put a letter before each if they are codes"
         )
     if len(classes) > max(20, rows / 2):
         raise ValueError(
@@ -96,10 +113,10 @@ def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
         )
 
 
-def read_weights(sample_weight: Any, table: Table, group: Group) -> tuple[np.ndarray | None, str]:
+def read_weights(sample_weight: Any, table: Table, group: Group) -> Weights:
     """Whole numbers are frequencies. Others are importance weights, whose scale is immaterial."""
     if sample_weight is None:
-        return None, "none"
+        return Weights(None, "none")
     weights = np.asarray(sample_weight, float)
     weights = np.full(table.shape[0], weights) if weights.ndim == 0 else weights
     if weights.shape != table.shape[:1]:
@@ -115,10 +132,11 @@ def read_weights(sample_weight: Any, table: Table, group: Group) -> tuple[np.nda
     if not largest:
         raise ValueError("every sample weight is zero")
     if not group.max(np.asarray((weights != np.round(weights)).any())):
-        return weights, "frequency"
+        return Weights(weights, "frequency")
     # Scaled to Kish's effective sample size, the weights claim the information that they carry.
     weights = weights / largest
-    return weights * group.sum(weights.sum()) / group.sum(weights @ weights), "importance"
+    heaviest = float(group.sum(weights.sum()) / group.sum(weights @ weights))
+    return Weights(weights * heaviest, "importance", heaviest)
 
 
 def class_offsets(class_weight: Any, targets: Targets) -> np.ndarray:

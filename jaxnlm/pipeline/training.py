@@ -1,7 +1,7 @@
 """The one path from a user's table to a fitted model, whichever search finds it."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,10 +42,15 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    table: Table, targets: Targets, style: Style, group: Group, notify: Callable[[str], None]
+    table: Table,
+    targets: Targets,
+    style: Style,
+    group: Group,
+    notify: Callable[[str], None],
+    keep: Collection[str] = (),
 ) -> Prepared:
     """Encode, sample and scale a table."""
-    schema, matrix, dropped = infer_schema(table, targets.weights, group)
+    schema, matrix, dropped = infer_schema(table, targets, group, keep)
     if len(set(widths := group.gather(matrix.shape[1]).tolist())) > 1:
         raise ValueError(f"the processes have different numbers of columns: {listed(widths)}")
     runtime.require_memory(bytes_to_sample(*matrix.shape), "use fewer columns")
@@ -66,9 +71,7 @@ def prepare(
 
     def blocks(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for span, block in chunks(matrix, rows):
-            inputs, counts = rows_of(
-                block, targets.codes[span], 1 if targets.weights is None else targets.weights[span]
-            )
+            inputs, counts = rows_of(block, targets.codes[span], targets.weights.of(span))
             yield padded(inputs, rows), padded(counts, rows)
 
     inputs, counts = rows_of(sample, targets.codes[chosen.rows], chosen.weights)
@@ -78,7 +81,7 @@ def prepare(
         positions=chosen.positions,
         size=chosen.size,
         totals=targets.totals[chosen.order],
-        unit=np.inf if targets.reading == "importance" else 1.0,
+        one_observation=targets.weights.one_observation,
         blocks=None if chosen.complete else blocks,
         group=group,
         notify=notify,
@@ -95,8 +98,12 @@ def train(
     *,
     verbose: bool,
     target: str | None = None,
+    keep: Collection[str] = (),
 ) -> Model:
-    """Fit a model to a table and its labels, whose column is named `target`."""
+    """Fit a model to a table and its labels, whose column is named `target`.
+
+    The columns named in `keep` are used even if they look like identifiers.
+    """
     table = as_table(x)
     if table.shape[0] > MAX_ROWS:
         raise ValueError(f"X has {table.shape[0]:,} rows, over the limit of {MAX_ROWS:,} a process")
@@ -104,7 +111,8 @@ def train(
         group = Cluster() if method.distributed else Group()
         targets = read_targets(y, sample_weight, table, group, target or "y")
         offsets = class_offsets(class_weight, targets)
-        data, places, schema, scaler, dropped = prepare(table, targets, method.style, group, notify)
+        prepared = prepare(table, targets, method.style, group, notify, keep)
+        data, places, schema, scaler, dropped = prepared
         found = method.search(data)
         if found.status != Status.CONVERGED or not np.isfinite(found.weights).all():
             raise RuntimeError(

@@ -9,9 +9,10 @@ from typing import Any
 import jinja2
 
 from ..pipeline.files import replacing
+from ..pipeline.fitted import model_of
 from ..pipeline.table import as_table
 from . import plots
-from .drawing import png
+from .plots.drawing import png
 
 _MOST_SUSPECTS = 20
 _PAGE = """<!doctype html>
@@ -41,7 +42,7 @@ def write_report(
     model: Any, X: Any, y: Any, path: str | os.PathLike[str], sample_weight: Any = None
 ) -> None:
     """Write the summary, the suspect labels and the plots of a model and the data that it was fitted to."""
-    model, table = getattr(model, "model_", model), as_table(X)
+    model, table = model_of(model), as_table(X)
     left_out, suspects = model.posterior is not None, []
     if left_out:
         rows, classes = model.leave_one_out(table, y, sample_weight), model.classes_

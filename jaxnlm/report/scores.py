@@ -1,12 +1,12 @@
 """Scores on labelled rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from ..pipeline.summary import aligned
-from ..pipeline.table import as_text, fold, listed
+from ..pipeline.table import as_text, listed, matcher
 
 
 class Scores(NamedTuple):
@@ -48,14 +48,10 @@ class Scores(NamedTuple):
 def score(classes: np.ndarray, proba: Float[np.ndarray, "n L"], labels: np.ndarray) -> Scores:
     """Score probabilities against labels, which may be the classes written as text."""
     names = [as_text(label) for label in classes.tolist()]
-    places = {fold(name): k for k, name in enumerate(names)} | {
-        name: k for k, name in enumerate(names)
-    }
-    texts = [as_text(label) for label in labels.tolist()]
-    found = {
-        text: places.get(text, places.get(fold(text.removesuffix(".0")), -1)) for text in set(texts)
-    }
-    unknown = sorted(text for text, place in found.items() if place < 0)
+    texts, match = [as_text(label) for label in labels.tolist()], matcher(names)
+    found: dict[str, Any] = {text: match(text) for text in set(texts)}
+    found = {text: match(text.removesuffix(".0")) if k is None else k for text, k in found.items()}
+    unknown = sorted(text for text, place in found.items() if place is None)
     if len(unknown) == len(found) or len(unknown) > 1000:
         raise ValueError(
             f"the labels {listed(unknown)} are not the model's classes, {listed(names)}"

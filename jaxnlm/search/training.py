@@ -29,7 +29,7 @@ class Training(NamedTuple):
         positions: Each row's place in the whole sample, ascending.
         size: The length of the whole sample.
         totals: Each class's count in all the data.
-        unit: The most of a count that ALO leaves out.
+        one_observation: The most of a count that ALO leaves out.
         blocks: Gives all this process's rows, in blocks of a given length; None if the sample is all of them.
         group: The processes.
         notify: Is told of each step taken.
@@ -40,7 +40,7 @@ class Training(NamedTuple):
     positions: Int[np.ndarray, " n"]
     size: int
     totals: Float[np.ndarray, " L"]
-    unit: float
+    one_observation: float
     blocks: Blocks | None
     group: Group
     notify: Callable[[str], None]

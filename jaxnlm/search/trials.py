@@ -117,7 +117,7 @@ class Trials:
         """Fit to the sample. `last`, a similar trial, lends its curvature as a preconditioner."""
         if self.exact:
             *fitted, curvature = _exact(
-                white.design, self.counts, ridge, start, self.data.unit, FINE
+                white.design, self.counts, ridge, start, self.data.one_observation, FINE
             )
             weights, status, criteria = jax.device_get(fitted)
             return Trial(basis, white, ridge, weights, int(status), criteria, curvature)
@@ -185,4 +185,4 @@ class Trials:
         )
 
     def _held(self, white: White) -> Held:
-        return Held(white.design, self.counts, self.data.group.sharded, self.data.unit)
+        return Held(white.design, self.counts, self.data.group.sharded, self.data.one_observation)

@@ -9,8 +9,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...pipeline.fitted import model_of
+
 # Users' text is never mathtext: a label such as "$5 to $10" is drawn as it is written.
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
     "axes.spines.top": False,
@@ -35,8 +37,8 @@ def styled(plot: Callable[..., Figure]) -> Callable[..., Figure]:
 
     @wraps(plot)
     def wrapped(model: Any, *args: Any, **kwargs: Any) -> Figure:
-        with mpl.rc_context(_STYLE):
-            return plot(getattr(model, "model_", model), *args, **kwargs)
+        with mpl.rc_context(STYLE):
+            return plot(model_of(model), *args, **kwargs)
 
     return wrapped
 

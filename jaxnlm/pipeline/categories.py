@@ -1,0 +1,61 @@
+"""The categories of a column of text, and each row's code."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from .parsing import MISSING
+from .table import as_text, fold, is_missing
+
+MAX_LEVELS = 100
+# A rarer category cannot be learned, and might be somebody's name.
+_MIN_LEVEL_COUNT = 3
+# Beside real gaps, these are answers.
+_ANSWERS = frozenset({"none", "nil", "-"})
+
+
+def _text(cell: Any) -> str:
+    return "" if is_missing(cell) else as_text(cell).strip()
+
+
+def find_levels(
+    cells: np.ndarray, weights: Float[np.ndarray, " n"], wanted: bool
+) -> tuple[str, ...]:
+    """The categories worth an input each, in their commonest spelling.
+
+    Identifiers and free text, in which most values are rare, have none unless they are `wanted`.
+    """
+    by_cell: Counter[Any] = Counter()
+    for cell, weight in zip(cells.tolist(), weights.tolist(), strict=True):
+        by_cell[cell] += weight
+    spelled = sorted((-size, _text(cell)) for cell, size in by_cell.items() if size)
+    words = {text: fold(text) for _, text in spelled}
+    missing = MISSING - _ANSWERS if "" in words else MISSING
+    words = {text: word for text, word in words.items() if word not in missing}
+    if len(set(words.values())) == 1:  # as in AA, Aa and aa, only the case can tell them apart
+        words = {text: text for text in words}
+    sizes: dict[str, float] = {}
+    usual: dict[str, str] = {}
+    for size, text in spelled:
+        if text in words:
+            sizes[words[text]] = sizes.get(words[text], 0) - size
+            usual.setdefault(words[text], text)
+    total = sum(sizes.values())
+    common = [word for word in sorted(sizes) if sizes[word] >= min(_MIN_LEVEL_COUNT, total / 10)]
+    many = len(sizes) > max(10, total / _MIN_LEVEL_COUNT)
+    if many and sum(sizes[word] for word in common) < total / 2 and not wanted:
+        return ()
+    commonest = sorted(common, key=lambda word: -sizes[word])[:MAX_LEVELS]
+    return tuple(usual[word] for word in sorted(commonest))
+
+
+def level_codes(cells: np.ndarray, levels: tuple[str, ...]) -> Float[np.ndarray, " n"]:
+    """Each cell's place among the levels: −1 for another value, and NaN for a missing one."""
+    exact = {level: k for k, level in enumerate(levels)}
+    loose = dict.fromkeys(MISSING, np.nan) | {fold(level): k for level, k in exact.items()}
+    raw = cells.tolist()
+    texts = {cell: _text(cell) for cell in set(raw)}
+    codes = {cell: exact.get(text, loose.get(fold(text), -1)) for cell, text in texts.items()}
+    return np.array([codes[cell] for cell in raw], float)
