@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import jaxnlm
 from jaxnlm import Penalty, Problem, Status
-from jaxnlm.model.linalg import inverse_factor
+from jaxnlm.model.cholesky import inverse_factor
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -28,8 +28,8 @@ def test_the_large_route_agrees_with_the_exact(classes, m, dtype):
         large = LargeProblem(
             Held(design.astype(dtype), problem.counts.astype(dtype), False, 1.0), 1.0
         )
-        fit, _ = large.fit(np.zeros(exact.weights.shape), 1e-8)
-        assert fit.converged
+        fit = large.fit(np.zeros(exact.weights.shape), 1e-8)
+        assert fit.status == jaxnlm.Status.CONVERGED
         assert_allclose(*(jaxnlm.probabilities(design, f.weights) for f in (fit, exact)), atol=2e-4)
         assert_allclose(
             large.assess(fit.weights)[0][:3], jaxnlm.criteria(problem, exact)[:3], rtol=0.01

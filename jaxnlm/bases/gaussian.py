@@ -4,24 +4,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import ArrayLike, Bool, Float
 
-from ..model.linalg import AnyArray, floating, namespace, product
-from ..model.penalty import Penalty
+from ..model.linalg import AnyArray, floating, namespace, product, with_intercept
+from ..model.penalty import Penalty, factored_penalty, masked_identity
 
 
 def squared_distances(
-    x: Float[AnyArray, "n p"], centres: Float[AnyArray, "m p"]
+    x: Float[AnyArray, "n p"],
+    centres: Float[AnyArray, "m p"],
+    inner: Float[AnyArray, "n m"] | None = None,
 ) -> Float[AnyArray, "n m"]:
-    """‖x − μ‖² by one matrix product. Both should lie about the origin, or digits are lost."""
+    """‖x − μ‖² from the `inner` products. Both should lie about the origin, or digits are lost."""
+    inner = product(x, centres.T) if inner is None else inner
     lengths = (x * x).sum(1)[:, None] + (centres * centres).sum(1)[None]
-    return namespace(x, centres).maximum(lengths - 2 * product(x, centres.T), 0)
-
-
-def with_intercept(columns: Float[AnyArray, "n m"]) -> Float[AnyArray, "n m+1"]:
-    """The columns, after a column of ones."""
-    xp = namespace(columns)
-    return xp.concatenate([xp.ones((len(columns), 1), columns.dtype), columns], axis=1)
+    return namespace(x, centres).maximum(lengths - 2 * inner, 0)
 
 
 class GaussianBasis(NamedTuple):
@@ -90,16 +87,6 @@ def stack_bases(bases: list[GaussianBasis]) -> GaussianBasis:
     return jax.tree.map(lambda *parts: jnp.stack(parts), *map(padded, bases))
 
 
-def masked_identity(matrix: Float[Array, "m m"], present: Bool[Array, " m"]) -> Float[Array, "m m"]:
-    """`matrix`, but the identity in the rows and columns of absent functions.
-
-    A zero column of the design under a unit penalty changes neither the fit nor any criterion.
-    """
-    return jnp.where(
-        present[:, None] & present[None], matrix, jnp.eye(len(matrix), dtype=matrix.dtype)
-    )
-
-
 def kernel_penalty(
     basis: GaussianBasis, nu: ArrayLike, symmetric: bool = True, jitter: float = 1e-5
 ) -> Penalty:
@@ -115,6 +102,4 @@ def kernel_penalty(
     ratio = basis.squared_widths / basis.with_common_width().squared_widths
     common = jnp.all(jnp.abs(ratio - 1) < 1e-3, where=basis.present())
     gram = gram * jnp.where(common, 1, jnp.nan).astype(gram.dtype)
-    factor = jnp.pad(jnp.linalg.cholesky(gram), (1, 0)).at[0, 0].set(1)
-    log_det = 2 * jnp.log(factor.diagonal()).sum()
-    return Penalty(jnp.pad(gram, (1, 0)), symmetric, rank=len(gram), log_det=log_det, factor=factor)
+    return factored_penalty(jnp.pad(gram, (1, 0)), symmetric)

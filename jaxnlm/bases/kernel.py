@@ -1,16 +1,17 @@
 """The default classifier's basis: a radial function of scaled inputs, plus a linear term."""
 
 import dataclasses
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Bool, Float
 
-from ..model.linalg import AnyArray, dot, inverse_factor, namespace, product
-from .gaussian import masked_identity, with_intercept
-
-Radial = Literal["matern", "gaussian"]
+from ..model.cholesky import inverse_factor
+from ..model.likelihood import with_reference
+from ..model.linalg import AnyArray, dot, namespace, product, with_intercept
+from ..model.penalty import masked_identity
+from .gaussian import squared_distances
 
 _JITTER = 1e-6
 
@@ -28,30 +29,38 @@ class KernelBasis:
         scales: s, a reciprocal width for each input.
         linear: c.
         mask: Which centres exist.
-        radial: g. "gaussian" is exp(−r²/2). "matern" is (1 + √3 r) exp(−√3 r), a mixture of
-            Gaussians of every width.
+        roughness: t in g(r) = (1 + √3 tr) exp(−√3 tr − (1 − t²) r²). At 0 this is a Gaussian,
+            and at 1 the Matérn function, a mixture of Gaussians of every width.
     """
 
     centres: Float[AnyArray, "m p"]
     scales: Float[AnyArray, " p"]
     linear: Float[AnyArray, ""]
     mask: Bool[AnyArray, " m"]
-    radial: Radial = dataclasses.field(metadata={"static": True})
+    roughness: Float[AnyArray, ""]
 
     def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         """φ_j at each row."""
-        xp = namespace(x, self.centres, self.scales)
         x, centres = x * self.scales[None], self.centres * self.scales[None]
         inner = product(x, centres.T)
-        squared = xp.maximum(
-            (x * x).sum(1)[:, None] + (centres * centres).sum(1)[None] - 2 * inner, 0
-        )
-        if self.radial == "gaussian":
-            bumps = xp.exp(-squared / 2)
-        else:
-            reach = xp.sqrt(3 * squared + 1e-12)  # the root has no derivative at zero
-            bumps = (1 + reach) * xp.exp(-reach)
+        bumps = self._radial(squared_distances(x, centres, inner))
         return (bumps + self.linear * inner) * self.mask[None].astype(inner.dtype)
+
+    def log_odds(
+        self, x: Float[AnyArray, "n p"], weights: Float[AnyArray, "L-1 m+1"]
+    ) -> Float[AnyArray, "L n"]:
+        """η on `design`, a quarter faster: the linear part is summed over the centres first."""
+        x, centres = x * self.scales[None], self.centres * self.scales[None]
+        intercepts, weights = weights[:, :1], weights[:, 1:] * self.mask[None]
+        radial = product(weights, self._radial(squared_distances(x, centres)).T)
+        return with_reference(
+            intercepts + radial + product(self.linear * product(weights, centres), x.T)
+        )
+
+    def _radial(self, squared: Float[AnyArray, "n m"]) -> Float[AnyArray, "n m"]:
+        xp = namespace(squared, self.roughness)
+        reach = self.roughness * xp.sqrt(3 * squared + 1e-12)  # a root has no derivative at zero
+        return (1 + reach) * xp.exp(-reach - (1 - self.roughness**2) * squared)
 
     def design(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m+1"]:
         """Φ: a column of ones, then one column for each centre."""

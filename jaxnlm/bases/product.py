@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from jaxtyping import Float
 
-from ..model.linalg import AnyArray, namespace, product
-from .gaussian import with_intercept
+from ..model.linalg import AnyArray, namespace, product, with_intercept
 
 # Units stop growing here, far outside any data, so that log odds stay finite.
 LOG_CEILING = 60.0

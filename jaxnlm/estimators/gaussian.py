@@ -19,7 +19,7 @@ class NLMClassifier(Classifier):
         n_basis: The number of centres. None grows it until the criterion stops improving.
         centres: "kmeans", "som" or "random".
         criterion: "alo", "gbic" or "gic".
-        radial: "matern", a mixture of Gaussians of every width, or "gaussian".
+        radial: "gaussian"; "matern", a mixture of Gaussians of every width; or "learned", between.
         learn_scales: Whether each column gets its own scale.
         linear: Whether to offer linear terms.
         min_cluster_size: The fewest distinct rows behind a centre. From 2, no centre equals a
@@ -40,7 +40,7 @@ class NLMClassifier(Classifier):
         *,
         centres: str = "kmeans",
         criterion: str = "alo",
-        radial: str = "matern",
+        radial: str = "learned",
         learn_scales: bool = True,
         linear: bool = True,
         min_cluster_size: int = 1,

@@ -49,7 +49,9 @@ def criteria(problem: Problem, fit: Fit, *, route: Route = "exact") -> Criteria:
     return assess(whitened(problem), white, route)[0]
 
 
-def evidence(problem: Problem, fit: Fit, route: Route) -> tuple[Array, Point, Exact | ClassBlocks]:
+def gbic_and_curvature(
+    problem: Problem, fit: Fit, route: Route
+) -> tuple[Array, Point, Exact | ClassBlocks]:
     """GBIC of a checked and whitened problem, with −ℓ and the curvature that it came from.
 
     This is equation 14 with K's rank and nullity put right, written in nλ and log|nR|.
@@ -73,18 +75,38 @@ def _if_converged(fit: Fit, value: Array) -> Array:
 
 
 def assess(
-    problem: Problem, fit: Fit, route: Route, unit: ArrayLike = 1, grouped: bool = True
+    problem: Problem,
+    fit: Fit,
+    route: Route,
+    *,
+    one_observation: ArrayLike = 1,
+    grouped: bool = True,
 ) -> tuple[Criteria, Exact | ClassBlocks]:
-    """`criteria` for a checked and whitened problem, with the curvature that it inverted."""
+    """`criteria` for a checked and whitened problem, with the curvature that it inverted.
+
+    See `row_sums` for the keywords.
+    """
     design, counts, penalty = problem
-    bayes, point, inverted = evidence(problem, fit, route)
-    trace, freedom, optimism = row_sums(
-        design, counts, fit.weights, inverted.spread(design), unit, 1, grouped
-    )
-    trace = trace + fit.lam * (point.gradient * inverted.solve(penalty.times(fit.weights))).sum()
-    deviance = _if_converged(fit, 2 * point.value)
-    values = deviance + 2 * trace, bayes, deviance + optimism, _if_converged(fit, freedom), deviance
-    return Criteria(*values), inverted
+    bayes, point, inverted = gbic_and_curvature(problem, fit, route)
+    spread = inverted.spread(design)
+    sums = row_sums(design, counts, fit.weights, spread, one_observation, grouped=grouped)
+    # Q's term in λ, equation 12.
+    pull = fit.lam * (point.gradient * inverted.solve(penalty.times(fit.weights))).sum()
+    sums = sums._replace(trace=sums.trace + pull, freedom=_if_converged(fit, sums.freedom))
+    return sums.criteria(_if_converged(fit, 2 * point.value), bayes), inverted
+
+
+class RowSums(NamedTuple):
+    """What the criteria sum over rows: Σ c sᵀH⁻¹s, the degrees of freedom, and ALO + 2ℓ."""
+
+    trace: Float[AnyArray, ""]
+    freedom: Float[AnyArray, ""]
+    optimism: Float[AnyArray, ""]
+
+    def criteria(self, deviance: Float[AnyArray, ""], gbic: Float[AnyArray, ""]) -> Criteria:
+        return Criteria(
+            deviance + 2 * self.trace, gbic, deviance + self.optimism, self.freedom, deviance
+        )
 
 
 def row_sums(
@@ -92,14 +114,15 @@ def row_sums(
     counts: Float[Array, "n L"],
     weights: Float[Array, "L-1 m"],
     spread: Spread,
-    unit: ArrayLike,
+    one_observation: ArrayLike,
+    *,
     worth: ArrayLike = 1,
     grouped: bool = False,
-) -> tuple[Array, Array, Array]:
-    """The criteria's sums over rows: Σ c sᵀH⁻¹s, the degrees of freedom, and ALO + 2ℓ.
+) -> RowSums:
+    """The sums, with each observation's term multiplied by `worth`.
 
-    ALO leaves out at most `unit` of a count. Each observation's term is multiplied by `worth`.
-    Only if `grouped` may a row have counts in several classes.
+    ALO leaves out at most `one_observation` of a count. Only if `grouped` may a row have counts
+    in several classes.
     """
     proba, log_proba = normalise(log_odds(design, weights))
     norms = score_norms(spread, proba)
@@ -107,7 +130,7 @@ def row_sums(
 
     def optimism(own: Array) -> Array:
         """That of one class in each row, which `own` marks."""
-        amount = jnp.minimum(class_sum(own * counts.T)[0], unit)
+        amount = jnp.minimum(class_sum(own * counts.T)[0], one_observation)
         left_out = normalise(log_proba - left_out_shifts(spread, proba, amount, own))[1]
         return 2 * (own * cells * (log_proba - left_out)).sum()
 
@@ -120,7 +143,7 @@ def row_sums(
     total = (
         jax.lax.cond(class_sum(present * 1).max() > 1, by_class, at_once) if grouped else at_once()
     )
-    return (cells * norms).sum(), (class_sum(cells) * proba * norms).sum(), total
+    return RowSums((cells * norms).sum(), (class_sum(cells) * proba * norms).sum(), total)
 
 
 @jax.jit

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from .cholesky import invert
 from .likelihood import class_pairs, information, information_times, penalty_matrix
-from .linalg import class_max, class_sum, dot, invert, namespace, quadratic_forms, weighted_grams
+from .linalg import class_max, class_sum, dot, namespace, quadratic_forms, weighted_grams
 from .problem import Problem
 from .scoring import conjugate_gradients
 
@@ -32,11 +33,18 @@ class Exact(NamedTuple):
         return dot(self.inverse, vector.ravel()).reshape(vector.shape)
 
     def spread(self, design: Float[Array, "n m"]) -> Float[Array, "L L n"]:
-        m = design.shape[1]
-        size = len(self.inverse) // m
-        first, second, position = class_pairs(size)
-        blocks = self.inverse.reshape(size, m, size, m).transpose(0, 2, 1, 3)[first, second]
-        return jnp.pad(quadratic_forms(design, blocks)[position], ((0, 1), (0, 1), (0, 0)))
+        return joint_spread(self.inverse, design)
+
+
+def joint_spread(
+    covariance: Float[Array, "q q"], design: Float[Array, "n m"]
+) -> Float[Array, "L L n"]:
+    """The covariance of each row's log odds, from that of all the weights."""
+    m = design.shape[1]
+    size = len(covariance) // m
+    first, second, position = class_pairs(size)
+    blocks = covariance.reshape(size, m, size, m).transpose(0, 2, 1, 3)[first, second]
+    return jnp.pad(quadratic_forms(design, blocks)[position], ((0, 1), (0, 1), (0, 0)))
 
 
 class ClassBlocks(NamedTuple):
@@ -81,6 +89,14 @@ def class_curvatures(proba: Float[Array, "L n"]) -> tuple[Float[Array, "L n"], F
     return proba * others, proba * (others + sum_of_others(proba**2) / others)
 
 
+def block_sizes(
+    totals: Float[Array, " n"], proba: Float[Array, "L n"]
+) -> tuple[Float[Array, "L n"], Float[Array, " L"]]:
+    """Each row's weight in each class's block, and each block's share for `blocks_log_det`."""
+    diagonal, stand_in = (totals[None] * d for d in class_curvatures(proba))
+    return stand_in, diagonal.sum(1) / (stand_in.sum(1) + 1e-30)
+
+
 def blocks_log_det(
     log_dets: Float[Array, " L"], shares: Float[Array, " L"], prior: Float[Array, ""], m: int
 ) -> Float[Array, ""]:
@@ -106,14 +122,13 @@ def _class_blocks(problem: Problem, lam: ArrayLike, proba: Array) -> ClassBlocks
     design, counts, penalty = problem
     if not penalty.symmetric:
         raise ValueError("the matrix-free route needs a symmetric penalty")
-    diagonal, stand_in = (class_sum(counts.T) * d for d in class_curvatures(proba))
+    sizes, shares = block_sizes(class_sum(counts.T)[0], proba)
     strength = counts.sum() * lam
     # One at a time: a batched Cholesky can deadlock on several CPU devices.
     inverse, log_dets = jax.lax.map(
-        lambda gram: invert(gram + strength * penalty.dense), weighted_grams(design, stand_in)
+        lambda gram: invert(gram + strength * penalty.dense), weighted_grams(design, sizes)
     )
     prior = penalty.log_det + penalty.rank * jnp.log(strength)
-    shares = diagonal.sum(1) / (stand_in.sum(1) + 1e-30)
     return ClassBlocks(inverse, blocks_log_det(log_dets, shares, prior, design.shape[1]))
 
 

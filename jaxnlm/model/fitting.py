@@ -97,48 +97,52 @@ def is_valid(problem: Problem, lam: Array) -> Bool[Array, "..."]:
 
 def solve_white(
     problem: Problem,
-    lam: Array,
-    start: Array,
+    lam: Float[Array, ""],
+    start: Float[Array, "L-1 m"],
     tol: ArrayLike | None,
     max_steps: ArrayLike,
     route: Route,
 ) -> Fit:
     """`fit` for a problem that is already checked and whitened."""
-    tol = jnp.asarray(jnp.finfo(start.dtype).eps / 16 if tol is None else tol, start.dtype)
-    weights, status, steps = _optimum(route, problem, lam, start, tol, jnp.asarray(max_steps))
-    return Fit(weights, lam, status, steps)
+    eps = float(jnp.finfo(start.dtype).eps)
+    tol = jnp.asarray(eps / 16 if tol is None else tol, start.dtype)
+    fixed, strength, start = jax.lax.stop_gradient((problem, lam, start))
+    weights, status, steps = minimise(
+        partial(evaluate, fixed, strength),
+        lambda point: curvature(fixed, strength, point.proba, route),
+        lambda inverted, at: solve(fixed, strength, at.proba, inverted, at.gradient, FORCING),
+        start,
+        tol=tol,
+        max_steps=jnp.asarray(max_steps),
+        eps=eps,
+    )
+    fit = Fit(weights, lam, status, steps)
+    return fit._replace(weights=_optimum(route, problem, lam, weights, fit.converged, tol))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _optimum(
-    route: Route, problem: Problem, lam: Array, start: Array, tol: Array, max_steps: Array
-) -> tuple[Array, Array, Array]:
-    return minimise(
-        partial(evaluate, problem, lam),
-        lambda point: curvature(problem, lam, point.proba, route),
-        lambda inverted, point: solve(problem, lam, point.proba, inverted, point.gradient, FORCING),
-        start,
-        tol=tol,
-        max_steps=max_steps,
-        eps=float(jnp.finfo(start.dtype).eps),
-    )
+    route: Route, problem: Problem, lam: Array, weights: Array, converged: Array, tol: ArrayLike
+) -> Array:
+    """The weights as they are, but following the problem and λ under differentiation."""
+    return weights
 
 
 @_optimum.defjvp
 def _optimum_jvp(
     route: Route, primals: tuple[Any, ...], tangents: tuple[Any, ...]
-) -> tuple[Any, Any]:
+) -> tuple[Array, Array]:
     """The implicit function theorem. Calling `_optimum` itself keeps higher orders right."""
-    problem, lam, _, tol, _ = primals
-    weights, *counters = result = _optimum(route, *primals)
-    # The theorem holds only at the optimum.
-    usable = jnp.where(counters[0] == Status.CONVERGED.value, 1, jnp.nan).astype(weights.dtype)
+    problem, lam, _, converged, tol = primals
+    weights = _optimum(route, *primals)
     point, change = jax.jvp(lambda p, s: evaluate(p, s, weights), (problem, lam), tangents[:2])
     inverted = curvature(problem, lam, point.proba, route)
+    # The theorem holds only at the optimum.
+    usable = jnp.where(converged, 1, jnp.nan).astype(weights.dtype)
     moved = jax.lax.custom_linear_solve(
         partial(curvature_times, problem, lam, point.proba),
         -change.gradient * usable,
         lambda _, vector: solve(problem, lam, point.proba, inverted, vector, tol),
         symmetric=True,
     )
-    return result, (moved, *(np.zeros(c.shape, jax.dtypes.float0) for c in counters))
+    return weights, moved

@@ -6,17 +6,18 @@ sums over blocks of rows, and whose preconditioner is a `Sketch` of the rows hel
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from .compiled import program
-from .criteria import Criteria, row_sums
-from .curvature import class_curvatures
-from .fitting import FORCING, Fit
+from .criteria import Criteria, RowSums, row_sums
+from .curvature import block_sizes
+from .fitting import FORCING
 from .likelihood import Point, information_times, log_odds, normalise, penalized, unpenalized
+from .penalty import coupled
 from .scoring import PYTHON, conjugate_gradients, minimise
 from .sketch import Sketch, priority_sample, sketch
 
@@ -24,6 +25,17 @@ _SKETCH_ELEMENTS = 2**28
 _ASSESSED_ROWS = 2048
 # A row whose curvature is below this is worth only a share of a place in a sketch.
 _ACTIVE = 0.04
+# A sketch takes at least so many rows for each class, and at most so many for each column.
+_LEAST_SKETCHED, _SKETCHED_A_COLUMN = 512, 8
+# A sketch is made afresh once a step needs more products than the first of these.
+_STALE_PRODUCTS, _MOST_PRODUCTS = 15, 40
+
+Design: TypeAlias = Float[Array, "n m"]
+Counts: TypeAlias = Float[Array, "n L"]
+Proba: TypeAlias = Float[Array, "L n"]
+Factors: TypeAlias = Float[Array, " L"]
+Weights: TypeAlias = Float[Array, "L-1 m"]
+HostWeights: TypeAlias = Float[np.ndarray, "L-1 m"]
 
 
 class Held(NamedTuple):
@@ -33,13 +45,20 @@ class Held(NamedTuple):
         design: With its intercept first.
         counts: As for `Problem`.
         sharded: Whether the rows lie on several devices, where none can be picked out.
-        unit: The most of a count that ALO leaves out.
+        one_observation: The most of a count that ALO leaves out.
     """
 
     design: Float[Array, "n m"]
     counts: Float[Array, "n L"]
     sharded: bool
-    unit: float
+    one_observation: float
+
+
+class Fitted(NamedTuple):
+    """The weights, and a `Status` code."""
+
+    weights: HostWeights
+    status: int
 
 
 class Stream(NamedTuple):
@@ -59,63 +78,75 @@ class Stream(NamedTuple):
 
 
 @program()
-def _value_and_gradient(design: Array, counts: Array, weights: Array) -> tuple[Array, Array]:
-    return unpenalized(design, counts, weights.astype(design.dtype))[1:3]
+def _value_and_gradient(design: Design, counts: Counts, weights: Weights) -> tuple[Array, Weights]:
+    point = unpenalized(design, counts, weights.astype(design.dtype))
+    return point.value, point.gradient
 
 
 @program()
-def _proba(design: Array, weights: Array) -> Array:
+def _proba(design: Design, weights: Weights) -> Proba:
     return normalise(log_odds(design, weights.astype(design.dtype)))[0]
 
 
 @program()
-def _times_held(design: Array, counts: Array, factors: Array, proba: Array, vector: Array) -> Array:
+def _times_held(
+    design: Design, counts: Counts, factors: Factors, proba: Proba, vector: Weights
+) -> Weights:
     counts = counts * factors[None].astype(counts.dtype)
     return information_times(design, counts, proba, vector.astype(design.dtype))
 
 
 @program()
-def _times_block(design: Array, counts: Array, weights: Array, vector: Array) -> Array:
+def _times_block(design: Design, counts: Counts, weights: Weights, vector: Weights) -> Weights:
     return information_times(design, counts, normalise(log_odds(design, weights))[0], vector)
 
 
 @program()
-def _solve(blocks: Sketch, vector: Array) -> Array:
+def _solve(blocks: Sketch, vector: Weights) -> Weights:
     return blocks.solve(vector.astype(blocks.roots.dtype))
 
 
 @program()
-def _sizes(counts: Array, factors: Array, proba: Array) -> tuple[Array, Array, Array]:
-    totals = (counts * factors[None].astype(counts.dtype)).sum(1)[None]
-    diagonal, stand_in = (totals * d for d in class_curvatures(proba))
-    hardness = totals[0] - (counts.T * factors[:, None].astype(counts.dtype) * proba).sum(0)
-    return (
-        stand_in[: 1 if len(proba) == 2 else None],
-        diagonal.sum(1) / (stand_in.sum(1) + 1e-30),
-        hardness,
-    )
+def _sizes(
+    counts: Counts, factors: Factors, proba: Proba
+) -> tuple[Float[Array, "b n"], Float[Array, " L"], Float[Array, " n"]]:
+    """`block_sizes`, of one block if the classes are two; and each row's weight in other classes."""
+    counts = counts * factors[None].astype(counts.dtype)
+    sizes, shares = block_sizes(counts.sum(1), proba)
+    return sizes[:1] if len(proba) == 2 else sizes, shares, (counts.T * (1 - proba)).sum(0)
 
 
 @program()
 def _row_sums(
-    held: tuple[Array, Array],
-    weights: Array,
+    design: Design,
+    counts: Counts,
+    rows: Int[Array, " r"] | None,
+    weights: Weights,
     blocks: Sketch,
-    rows: Array | None,
-    excess: Array,
-    worth: Array,
-    unit: Array,
-) -> tuple[Array, Array, Array]:
-    design, counts = held if rows is None else (held[0][rows], held[1][rows])
-    weights, worth, unit = (a.astype(design.dtype) for a in (weights, worth, unit))
+    excess: Float[Array, "#L #r"],
+    worth: Float[Array, " L #r"],
+    one_observation: Float[Array, ""],
+) -> RowSums:
+    design, counts = (design, counts) if rows is None else (design[rows], counts[rows])
+    weights, worth, most = (a.astype(design.dtype) for a in (weights, worth, one_observation))
     spread = blocks.spread(design)
     # A sketch counts a row too much or not at all. Its own variance must count it exactly once.
     spread = spread / jnp.maximum(1 - excess * spread, 1e-3)
-    return row_sums(design, counts, weights, spread, unit, worth)
+    return row_sums(design, counts, weights, spread, most, worth=worth)
 
 
 def _host(array: Any) -> np.ndarray:
     return np.asarray(array, float)
+
+
+def _sketched_rows(sizes: Float[np.ndarray, "b n"], m: int) -> int:
+    """A power of two that covers the rows with some curvature, within bounds."""
+    active = np.minimum(sizes / _ACTIVE, 1).sum(1).mean()
+    bounds = np.log2([_LEAST_SKETCHED, _SKETCHED_A_COLUMN * m])
+    count = 1 << int(np.clip(np.ceil(np.log2(active + 1)), *bounds))
+    while len(sizes) * min(count, m) * m > _SKETCH_ELEMENTS:
+        count //= 2
+    return count
 
 
 class LargeProblem:
@@ -125,39 +156,32 @@ class LargeProblem:
         self.held, self.ridge, self.stream = held, ridge, stream
         self.factors = np.ones(held.counts.shape[1]) if stream is None else stream.factors
 
-    def pull(self, weights: np.ndarray) -> np.ndarray:
+    def pull(self, weights: HostWeights) -> HostWeights:
         """aPw."""
-        pull = self.ridge * (weights - weights.sum(0, keepdims=True) / (len(weights) + 1))
-        pull[:, 0] = 0
-        return pull
+        return self.ridge * coupled(weights) * (np.arange(weights.shape[1]) > 0)
 
-    def evaluate(self, weights: np.ndarray) -> Point:
+    def evaluate(self, weights: HostWeights) -> Point:
         design, counts, *_ = self.held
         if self.stream is None:
             value, gradient = map(_host, _value_and_gradient(design, counts, weights))
         else:
             blocks, transform, total, _ = self.stream
-            raw, value, gradient = (
-                weights @ transform,
-                np.zeros(()),
-                np.zeros((len(weights), transform.shape[1])),
-            )
+            raw = weights @ transform
+            value, gradient = np.zeros(()), np.zeros_like(raw)
             for block in blocks():
                 part = _value_and_gradient(*block, raw)
                 value, gradient = value + _host(part[0]), gradient + _host(part[1])
             value, gradient = total(value), total(gradient) @ transform.T
-        return penalized(
-            Point(weights, value, gradient, _proba(design, weights)), self.pull(weights)
-        )
+        point = Point(weights, value, gradient, _proba(design, weights))
+        return penalized(point, self.pull(weights))
 
-    def times_held(self, point: Point, vector: np.ndarray) -> np.ndarray:
+    def times_held(self, point: Point, vector: HostWeights) -> HostWeights:
         """The curvature at a point, as the rows held estimate it, times a vector."""
         design, counts, *_ = self.held
-        return _host(_times_held(design, counts, self.factors, point.proba, vector)) + self.pull(
-            vector
-        )
+        image = _times_held(design, counts, self.factors, point.proba, vector)
+        return _host(image) + self.pull(vector)
 
-    def times_streamed(self, point: Point, vector: np.ndarray) -> np.ndarray:
+    def times_streamed(self, point: Point, vector: HostWeights) -> HostWeights:
         """The curvature at a point times a vector, by a pass over every row."""
         assert self.stream is not None
         blocks, transform, total, _ = self.stream
@@ -168,59 +192,48 @@ class LargeProblem:
     def factorise(self, point: Point) -> tuple[Sketch, Float[np.ndarray, "L n"] | None]:
         """The sketch at a point, and by how much it overcounts each row, if it samples them."""
         design, counts, sharded, _ = self.held
-        n, m = design.shape
-        sizes = _sizes(counts, self.factors, point.proba)[0]
-        ridge = np.asarray(self.ridge, design.dtype)
-        count = n
-        if not sharded and n > 512:
+        sizes, ridge = _sizes(counts, self.factors, point.proba)[0], design.dtype.type(self.ridge)
+        count = len(design)
+        if not sharded and count > _LEAST_SKETCHED:
             sizes = np.asarray(sizes)
-            active = np.minimum(sizes / _ACTIVE, 1).sum(1).mean()
-            count = 1 << int(np.clip(np.ceil(np.log2(active + 1)), 9, np.log2(8 * m)))
-            while len(sizes) * min(count, m) * m > _SKETCH_ELEMENTS:
-                count //= 2
-        if count >= n:
+            count = _sketched_rows(sizes, design.shape[1])
+        if count >= len(design):
             return sketch(design, None, sizes, ridge), None
         rows, counted = priority_sample(sizes, count)
         excess = -sizes
         excess[np.arange(len(rows))[:, None], rows] += counted
         return sketch(design, rows, counted.astype(design.dtype), ridge), excess
 
-    def fit(
-        self, start: np.ndarray, tol: float, blocks: Sketch | None = None
-    ) -> tuple[Fit, Sketch]:
-        """The fit, and the sketch that preconditioned it: `blocks`, for as long as that serves."""
+    def fit(self, start: HostWeights, tol: float, blocks: Sketch | None = None) -> Fitted:
+        """The fit, preconditioned by `blocks` for as long as they serve."""
         products = 0
+        solve = partial(conjugate_gradients, control=PYTHON, max_steps=_MOST_PRODUCTS)
 
         def factorise(point: Point) -> Sketch:
             nonlocal blocks
-            if blocks is None or products > 15:
+            if blocks is None or products > _STALE_PRODUCTS:
                 blocks = self.factorise(point)[0]
             return blocks
 
-        def direction(inverted: Sketch, point: Point) -> np.ndarray:
-            def times(vector: np.ndarray) -> np.ndarray:
+        def direction(inverted: Sketch, point: Point) -> HostWeights:
+            def times(vector: HostWeights) -> HostWeights:
                 nonlocal products
                 products += 1
                 return self.times_held(point, vector)
 
-            def solve_held(vector: np.ndarray, tol: float) -> np.ndarray:
+            def solve_held(vector: HostWeights, tol: float) -> HostWeights:
                 nonlocal products
                 products = 0
-                return conjugate_gradients(
-                    times, lambda v: _host(_solve(inverted, v)), vector, tol, PYTHON, 40
-                )
+                return solve(times, lambda v: _host(_solve(inverted, v)), vector, tol)
 
             if self.stream is None:
                 return solve_held(point.gradient, FORCING)
             # Passes are dear, so the whole curvature of the rows held is their preconditioner.
-            streamed, held = (
-                partial(self.times_streamed, point),
-                partial(solve_held, tol=FORCING / 10),
-            )
-            return conjugate_gradients(streamed, held, point.gradient, 3 * FORCING, PYTHON, 40)
+            held = partial(solve_held, tol=FORCING / 10)
+            return solve(partial(self.times_streamed, point), held, point.gradient, 3 * FORCING)
 
         eps = float(np.finfo(self.held.design.dtype).eps)
-        weights, status, steps = minimise(
+        weights, status, _ = minimise(
             self.evaluate,
             factorise,
             direction,
@@ -230,35 +243,28 @@ class LargeProblem:
             eps=eps,
             control=PYTHON,
         )
-        assert blocks is not None
-        return Fit(weights, np.asarray(np.nan), status, steps), blocks
+        return Fitted(weights, int(status))
 
-    def assess(self, weights: np.ndarray) -> tuple[Criteria, Sketch]:
+    def assess(self, weights: HostWeights) -> tuple[Criteria, Sketch]:
         """Approximate criteria at the optimum, and the sketch that they came from.
 
-        What the criteria add to −2ℓ is summed over a sample of the worst-fitted rows.
+        What the criteria add to −2ℓ is summed over a sample of the worst-fitted rows. Terms that
+        do not grow with the rows are left out: GIC's in λ, and GBIC's constants.
         """
-        design, counts, sharded, unit = self.held
+        design, counts, sharded, one_observation = self.held
         point = self.evaluate(weights)
         blocks, excess = self.factorise(point)
         _, shares, hardness = _sizes(counts, self.factors, point.proba)
         rows, worth = None, self.factors[:, None]
         if not sharded and len(design) > _ASSESSED_ROWS:
             hardness = np.sqrt(np.maximum(_host(hardness), 0) + 1e-30)[None]
-            chosen, sizes = priority_sample(hardness, _ASSESSED_ROWS)
-            rows, worth = chosen[0], worth * sizes / hardness[:, chosen[0]]
-        own = (
-            np.zeros((1, 1), design.dtype)
-            if excess is None
-            else excess
-            if rows is None
-            else excess[:, rows]
-        )
-        trace, freedom, optimism = map(
-            float, _row_sums((design, counts), weights, blocks, rows, own, worth, np.asarray(unit))
-        )
+            (rows,), sizes = priority_sample(hardness, _ASSESSED_ROWS)
+            worth = worth * sizes / hardness[:, rows]
+            excess = None if excess is None else excess[:, rows]
+        if excess is None:
+            excess = np.zeros((1, 1), design.dtype)
+        most = np.asarray(one_observation)
+        sums = _row_sums(design, counts, rows, weights, blocks, excess, worth, most)
         deviance = 2 * point.value - (self.pull(weights) * weights).sum()
-        evidence = 2 * point.value + (_host(shares) * _host(blocks.log_dets)).sum()
-        return Criteria(
-            deviance + 2 * trace, evidence, deviance + optimism, np.asarray(freedom), deviance
-        ), blocks
+        gbic = 2 * point.value + (_host(shares) * _host(blocks.log_dets)).sum()
+        return RowSums(*map(float, sums)).criteria(deviance, gbic), blocks

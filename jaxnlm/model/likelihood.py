@@ -18,7 +18,11 @@ def log_odds(
     design: Float[AnyArray, "n m"], weights: Float[AnyArray, "L-1 m"]
 ) -> Float[AnyArray, "L n"]:
     """η, equation 1."""
-    eta = product(weights, design.T)
+    return with_reference(product(weights, design.T))
+
+
+def with_reference(eta: Float[AnyArray, "L-1 *b n"]) -> Float[AnyArray, "L *b n"]:
+    """Log odds, followed by the reference class's zeros."""
     xp = namespace(eta)
     return xp.concatenate([eta, xp.zeros_like(eta[:1])])
 

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
-from .linalg import class_sum, dot, floating
+from .linalg import AnyArray, class_sum, dot, floating
+from .trees import choose
 
 
 @jax.tree_util.register_pytree_node_class
@@ -67,13 +68,43 @@ class Penalty:
 
     def times(self, weights: Float[Array, "L-1 m"]) -> Float[Array, "L-1 m"]:
         """Pw."""
-        if self.symmetric:
-            weights = weights - class_sum(weights) / (len(weights) + 1)
+        weights = coupled(weights) if self.symmetric else weights
         return weights * self.matrix[None] if self.matrix.ndim == 1 else dot(weights, self.matrix)
+
+    def restricted(self, present: Bool[Array, " m"]) -> "Penalty":
+        """The penalty on a design whose other columns are zero. See `masked_identity`."""
+        matrix = masked_identity(self.dense, present)
+        if self.factor is not None:
+            return factored_penalty(matrix, self.symmetric)
+        found, same = Penalty(matrix), (matrix == self.dense).all()
+        rank, log_det = choose(same, (self.rank, self.log_det), (found.rank, found.log_det))
+        return Penalty(found.matrix, self.symmetric, rank=rank, log_det=log_det)
 
     def total_log_det(self, n_classes: int) -> Float[Array, ""]:
         """log|P|₊. The symmetric C has determinant 1/L."""
         return (n_classes - 1) * self.log_det - self.symmetric * self.rank * math.log(n_classes)
+
+
+def coupled(weights: Float[AnyArray, "L-1 m"]) -> Float[AnyArray, "L-1 m"]:
+    """Cw for the symmetric C."""
+    return weights - class_sum(weights) / (len(weights) + 1)
+
+
+def factored_penalty(matrix: Float[Array, "m m"], symmetric: bool) -> Penalty:
+    """A penalty with its Cholesky factor, for a K that is positive definite but for rows of zeros."""
+    free = (matrix.diagonal() == 0).astype(matrix.dtype)
+    factor = jnp.linalg.cholesky(matrix + jnp.diag(free))
+    log_det = 2 * jnp.log(factor.diagonal()).sum()
+    return Penalty(matrix, symmetric, rank=(1 - free).sum(), log_det=log_det, factor=factor)
+
+
+def masked_identity(matrix: Float[Array, "m m"], present: Bool[Array, " m"]) -> Float[Array, "m m"]:
+    """`matrix`, but the identity in the rows and columns of absent functions.
+
+    A zero column of the design under a unit penalty changes neither the fit nor any criterion.
+    """
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return jnp.where(present[:, None] & present[None], matrix, identity)
 
 
 @jax.jit

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from .curvature import Exact
+from .curvature import joint_spread
 from .leverage import Spread
 from .linalg import AnyArray, dot
 
@@ -18,7 +18,7 @@ class JointPosterior(NamedTuple):
     covariance: Float[AnyArray, "q q"]
 
     def spread(self, design: Float[AnyArray, "n m"]) -> Spread:
-        return Exact(self.covariance, jnp.zeros(())).spread(design)
+        return joint_spread(self.covariance, design)
 
     def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t L-1 L-1"]:
         """The covariance over the classes of each of a few combinations of the weights."""

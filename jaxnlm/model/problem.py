@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from .linalg import floating
-from .penalty import Penalty
+from .penalty import Penalty, ridge_penalty
 
 
 class Problem(NamedTuple):
@@ -22,6 +22,11 @@ class Problem(NamedTuple):
     design: Float[Array, "n m"]
     counts: Float[Array, "n L"]
     penalty: Penalty
+
+
+def ridge_problem(design: Float[Array, "n m"], counts: Float[Array, "n L"]) -> Problem:
+    """The checked problem with a symmetric ridge on all but the first column."""
+    return checked(Problem(design, counts, ridge_penalty(design.shape[1] - 1)))
 
 
 def checked(problem: Problem) -> Problem:

@@ -70,6 +70,20 @@ class _State(NamedTuple):
     reuse: Any
 
 
+class _Attempt(NamedTuple):
+    point: Point
+    size: Any
+    accepted: Any
+
+
+class _Iterate(NamedTuple):
+    solution: Any
+    residual: Any
+    along: Any
+    norm: Any
+    steps: Any
+
+
 def minimise(
     evaluate: Callable[[Any], Point],
     factorise: Callable[[Point], Any],
@@ -99,19 +113,19 @@ def minimise(
     loop, where = control
     noise = eps**0.5
 
-    def line_search(point: Point, step: Any, decrement: Any, skip: Any) -> tuple[Point, Any, Any]:
-        def attempt(state: tuple[Point, Any, Any]) -> tuple[Point, Any, Any]:
-            size = state[1] / 2
+    def line_search(point: Point, step: Any, decrement: Any, skip: Any) -> _Attempt:
+        def attempt(last: _Attempt) -> _Attempt:
+            size = last.size / 2
             trial = evaluate(point.weights - size * step)
             gain = point.value - trial.value
             # Near the optimum the gain drowns in rounding, but the slope still tells.
             level = (gain >= -noise * point.value) & (
                 (trial.gradient * step).sum() >= -decrement / 2
             )
-            return trial, size, (gain >= 1e-4 * size * decrement) | level
+            return _Attempt(trial, size, (gain >= 1e-4 * size * decrement) | level)
 
-        first = (point, np.asarray(2, step.dtype), skip)
-        return loop(lambda state: ~state[2] & (state[1] > 0.5**_HALVINGS), attempt, first)
+        first = _Attempt(point, np.asarray(2, step.dtype), skip)
+        return loop(lambda last: ~last.accepted & (last.size > 0.5**_HALVINGS), attempt, first)
 
     def advance(curvature: Any, state: _State, fresh: Any) -> _State:
         point = state.point
@@ -156,17 +170,21 @@ def conjugate_gradients(
 ) -> Float[AnyArray, "L-1 m"]:
     """Solve Hx = target until the residual's squared preconditioned norm falls by `tol`."""
 
-    def iterate(state: tuple[Any, ...]) -> tuple[Any, ...]:
+    def iterate(state: _Iterate) -> _Iterate:
         x, residual, along, norm, count = state
         image = times(along)
         size = norm / (along * image).sum()
         residual = residual - size * image
         scaled = precondition(residual)
         new_norm = (residual * scaled).sum()
-        return x + size * along, residual, scaled + new_norm / norm * along, new_norm, count + 1
+        new_along = scaled + new_norm / norm * along
+        return _Iterate(x + size * along, residual, new_along, new_norm, count + 1)
 
     scaled = precondition(target)
     first_norm = (target * scaled).sum()
     # Starting from 0 × scaled passes on the NaN of a failed preconditioner.
-    first = (0 * scaled, target, scaled, first_norm, 0)
-    return control.loop(lambda s: (s[3] > tol * first_norm) & (s[4] < max_steps), iterate, first)[0]
+    first = _Iterate(0 * scaled, target, scaled, first_norm, 0)
+    last = control.loop(
+        lambda s: (s.norm > tol * first_norm) & (s.steps < max_steps), iterate, first
+    )
+    return last.solution

@@ -4,6 +4,7 @@ A row where class k is certain, or certainly absent, adds nothing to block k. So
 keeps its weightiest rows and a random share of the rest, scaled up to stand for them.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from .cholesky import inverse_factor
 from .compiled import program
 from .curvature import from_reference, to_reference
 from .leverage import Spread
-from .linalg import dot, inverse_factor
+from .linalg import dot
 
 _ROOT_ELEMENTS = 2**22
 _DRAWS = 64
@@ -42,12 +44,12 @@ class Sketch(NamedTuple):
 
     Attributes:
         roots: U for each class.
-        ridges: a for each class.
+        ridge: a.
         log_dets: log|B / a| for each class.
     """
 
     roots: Float[Array, "L r m"]
-    ridges: Float[Array, " L"]
+    ridge: Float[Array, ""]
     log_dets: Float[Array, " L"]
 
     @property
@@ -58,13 +60,13 @@ class Sketch(NamedTuple):
         free = vector if len(vector) == 1 else from_reference(vector)
         inner = jnp.einsum("krm,km->kr", self.roots, free, precision="highest")
         image = jnp.einsum("krm,kr->km", self.roots, inner, precision="highest")
-        image = (free - image) / self.ridges[:, None] if self.low_rank else image
+        image = (free - image) / self.ridge if self.low_rank else image
         return 2 * image if len(vector) == 1 else to_reference(image)
 
     def spread(self, design: Float[Array, "n m"]) -> Spread:
         forms = jax.lax.map(lambda root: (dot(design, root.T) ** 2).sum(1), self.roots)
         if self.low_rank:
-            forms = jnp.maximum((design**2).sum(1)[None] - forms, 0) / self.ridges[:, None]
+            forms = jnp.maximum((design**2).sum(1)[None] - forms, 0) / self.ridge
         return jnp.broadcast_to(forms, (max(len(forms), 2), len(design)))
 
     def posterior_roots(self, transform: Float[Array, "m m"]) -> Float[Array, "L s m"]:
@@ -75,15 +77,13 @@ class Sketch(NamedTuple):
             draws = min(m, max(_DRAWS, _ROOT_ELEMENTS // (classes * m)))
             noise = jax.random.rademacher(jax.random.key(0), (draws, m), roots.dtype) / draws**0.5
 
-            def low_rank(root: Array, ridge: Array) -> Array:
+            def low_rank(root: Float[Array, "r m"]) -> Array:
                 # (I − UᵀMU)² = I − UᵀU for M = (I + (I − UUᵀ)^½)⁻¹.
                 values, vectors = jnp.linalg.eigh(dot(root, root.T))
                 middle = dot(vectors / (1 + jnp.sqrt(jnp.maximum(1 - values, 0)))[None], vectors.T)
-                return (noise - dot(dot(dot(noise, root.T), middle), root)) / jnp.sqrt(ridge)
+                return (noise - dot(dot(dot(noise, root.T), middle), root)) / jnp.sqrt(self.ridge)
 
-            roots = jax.lax.map(
-                lambda b: low_rank(*b) if rank < m else dot(noise, b[0]), (roots, self.ridges)
-            )
+            roots = jax.lax.map(low_rank if rank < m else partial(dot, noise), roots)
         roots = dot(roots, transform.astype(roots.dtype)).astype(jnp.float32)
         return jnp.broadcast_to(roots, (max(classes, 2), *roots.shape[1:]))
 
@@ -97,20 +97,21 @@ def sketch(
 ) -> Sketch:
     """Factorise Φ[rows]ᵀ diag(sizes) Φ[rows] + ridge I for each class; every row if `rows` is None."""
 
-    def block(given: tuple[Array | None, Array]) -> Sketch:
+    def block(given: tuple[Array | None, Array]) -> tuple[Array, Array]:
         chosen, size = given
         scaled = (design if chosen is None else design[chosen]) * jnp.sqrt(size)[:, None]
         low_rank = chosen is not None and len(scaled) < scaled.shape[1]
         # In float32 the Gram matrix's rounding errors would exceed a small ridge. The barrier
         # keeps the transpose out of the product, where XLA is slow with it.
-        wide = scaled.astype(float)
-        left = wide if low_rank else jax.lax.optimization_barrier(wide.T)
-        gram = dot(left, wide.T if low_rank else wide)
+        double = scaled.astype(float)
+        left = double if low_rank else jax.lax.optimization_barrier(double.T)
+        gram = dot(left, double.T if low_rank else double)
         root = inverse_factor(gram + ridge * jnp.eye(len(gram)))
         log_det = -2 * jnp.log(root.diagonal() * jnp.sqrt(ridge)).sum()
         # Rounding must not take I − UᵀU below zero.
         shrink = 1 - 2 * jnp.finfo(design.dtype).eps
-        root = dot(root, wide) * shrink if low_rank else root
-        return Sketch(root.astype(design.dtype), ridge, log_det)
+        root = dot(root, double) * shrink if low_rank else root
+        return root.astype(design.dtype), log_det
 
-    return jax.lax.map(block, (rows, sizes))
+    roots, log_dets = jax.lax.map(block, (rows, sizes))
+    return Sketch(roots, ridge, log_dets)

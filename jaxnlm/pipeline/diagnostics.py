@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, Int
 from ..model.compiled import program
 from ..model.leverage import left_out_shifts, score_norms
 from ..model.likelihood import log_odds, misfit, normalise
-from ..search.group import Group, padded
+from ..search.group import Group
+from ..search.padding import padded
 from .predictor import Predictor
 from .table import as_table, listed
 from .targets import read_labels, read_weights

@@ -11,8 +11,8 @@ from .table import listed
 
 # Fewer rows may all be unusual by chance.
 _LEAST_ROWS, _SAMPLED_ROWS = 20, 64
-# In spreads, each of which is three robust deviations.
-_FAR = 4.0
+# In the standard deviations of a warped input.
+_FAR = 5.0
 
 
 def warn_of_drift(matrix: Float[np.ndarray, "n c"], schema: Schema, scaler: Scaler) -> None:
@@ -22,9 +22,7 @@ def warn_of_drift(matrix: Float[np.ndarray, "n c"], schema: Schema, scaler: Scal
     rows = np.asarray(matrix[:: -(-len(matrix) // _SAMPLED_ROWS)], float)
     coded = scaler.flag_sources[~np.isnan(scaler.flag_codes)]
     had_gaps = scaler.flag_sources[np.isnan(scaler.flag_codes)]
-    numbers = rows[:, scaler.sources]
-    # Only the warped style measures spreads.
-    far = (abs(numbers - scaler.medians) > _FAR * scaler.spreads).all(0) & scaler.warped
+    far = (abs(scaler.transform(rows)[:, : len(scaler.sources)]) > _FAR).all(0) & scaler.warped
     findings = {
         "has only categories that the fit did not see": coded[(rows[:, coded] < 0).all(0)],
         "lies far outside the training values; check its units": scaler.sources[far],

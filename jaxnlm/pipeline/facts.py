@@ -7,7 +7,7 @@ import numpy as np
 
 from ..bases.product import ProductBasis
 from ..model.scoring import Status
-from ..search.group import bucket, padded
+from ..search.padding import bucket, effort_for, padded
 from ..search.training import Found, Training
 from .diagnostics import collect, error_range, examine
 from .fitted import Model
@@ -22,7 +22,9 @@ def describe(
     """The facts behind `Model.summary`."""
     head = data.head(max(_EXAMINED_ROWS, 2 * len(data.totals)))
     x, counts = data.group.blocks(*(padded(a, bucket(len(a))) for a in (head.x, head.counts)))
-    examined = examine(*model.parameters, model.posterior, x, counts, data.one_observation)
+    examined = examine(
+        *model.parameters, model.posterior, x, counts, data.one_observation, effort=effort_for(x)
+    )
     weights = head.counts @ (data.totals / head.totals)
     rows = np.asarray(examined.rows).transpose(2, 0, 1)[: len(weights)]
     tally = data.group.sum(collect(rows, head.counts.argmax(1), weights).tally())

@@ -47,7 +47,7 @@ def gaussian(options: automatic.Options) -> Method:
     if options.n_basis is not None:
         _whole("n_basis", options.n_basis, 1, automatic.MAX_CENTRES)
     one_of("centres", options.centres, "kmeans", "som", "random")
-    one_of("radial", options.radial, "matern", "gaussian")
+    one_of("radial", options.radial, "learned", "gaussian", "matern")
     one_of("precision", options.precision, "mixed", "float64")
     _whole("min_cluster_size", options.min_cluster_size, 1, 10**6)
     check_criterion(options.criterion)

@@ -1,8 +1,9 @@
 """From a table to probabilities and intervals, a block of rows at a time."""
 
 import dataclasses
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import chain, pairwise
 from statistics import NormalDist
 from typing import Any
 
@@ -10,11 +11,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from ..bases.kernel import KernelBasis
 from ..model.compiled import program
 from ..model.likelihood import log_odds, normalise
 from ..model.linalg import AnyArray
 from ..model.posterior import ClassPosterior, JointPosterior, intervals
-from ..search.group import padded
+from ..search.padding import padded
 from . import runtime
 from .drift import warn_of_drift
 from .sample import chunks, refuse_infinite
@@ -27,11 +29,18 @@ _COMPILED_ROWS = 1000
 _BLOCK_CELLS = 2**18
 
 
-def _proba(basis: Any, weights: AnyArray, offsets: AnyArray, x: AnyArray) -> AnyArray:
-    return normalise(log_odds(basis.design(x), weights) + offsets[:, None])[0]
+def _proba(
+    basis: Any,
+    weights: Float[AnyArray, "L-1 m"],
+    offsets: Float[AnyArray, " L"],
+    x: Float[AnyArray, "n p"],
+) -> Float[AnyArray, "L n"]:
+    direct = isinstance(basis, KernelBasis)
+    eta = basis.log_odds(x, weights) if direct else log_odds(basis.design(x), weights)
+    return normalise(eta + offsets[:, None])[0]
 
 
-_compiled_proba = jax.jit(_proba)  # fully optimised, it runs twice as fast as a `program`
+_compiled_proba = partial(program()(_proba), effort="full")
 
 
 @program()
@@ -136,19 +145,23 @@ class Predictor:
         compiled: bool = True,
     ) -> np.ndarray:
         """Apply a function of the inputs, giving (…, L, rows), to blocks; returns (n, …, L)."""
-        most = 1 << max(
-            8, (_BLOCK_CELLS // max(self.weights.shape[1], len(self.places))).bit_length()
-        )
+        columns = max(self.weights.shape[1], len(self.places))
+        most = 1 << max(8, (_BLOCK_CELLS // columns).bit_length())
         # Two sizes of block, so that only two programs are ever compiled.
         rows = most if len(matrix) > most // 2 or not compiled else max(128, most // 8)
-        result = np.empty(0)
-        with runtime.compiled(compiled):
+
+        def started() -> Iterator[tuple[slice, Any]]:
             for span, block in chunks(matrix, rows):
                 if table is not None:
                     refuse_infinite(block, span.start, self.schema, table)
                 inputs = self.scaler.transform(block)
-                part = np.asarray(function(padded(inputs, rows) if compiled else inputs, span))
-                part = part[..., self.places, : len(block)]
+                yield span, function(padded(inputs, rows) if compiled else inputs, span)
+
+        result = np.empty(0)
+        with runtime.compiled(compiled):
+            # JAX works on a block while the next is prepared.
+            for (span, part), _ in pairwise(chain(started(), [(slice(0), None)])):
+                part = np.asarray(part)[..., self.places, : len(matrix) - span.start]
                 if not span.start:
                     result = np.empty((len(matrix), *part.shape[:-1]))
                 result[span] = part.transpose(-1, *range(part.ndim - 1))

@@ -13,6 +13,8 @@ Style = Literal["warped", "raw"]
 # Values within about _KNEE robust deviations of the median are kept; beyond, they grow as a log,
 # up to _REACH. Skew and wild values then cannot take over the distances.
 _KNEE, _REACH, _WINSOR = 3.0, 5.0, 2.5
+# Up to twice, a column that is still this skewed has its knee lowered by this factor.
+_SKEWED, _LOWERING = 1.5, 3.0
 _FLAG_HEIGHT = 1.5
 _HUGE = 1e100
 
@@ -90,34 +92,47 @@ def fit_scaler(
     ]
     flags += [(k, np.nan) for k in np.flatnonzero((gaps > 0) & (gaps < rows))]
     flag_sources, flag_codes = np.array(flags).reshape(-1, 2).T
-    medians, ones = medians[sources], np.ones(len(sources))
     scaler = Scaler(
-        sources,
-        medians,
-        ones,
-        ones,
-        medians,
-        flag_sources.astype(int),
-        flag_codes,
-        np.zeros(len(flags)),
-        np.asarray(1.0),
-        np.False_,
+        sources=sources,
+        medians=medians[sources],
+        spreads=np.ones(len(sources)),
+        gains=np.ones(len(sources)),
+        offsets=medians[sources],
+        flag_sources=flag_sources.astype(int),
+        flag_codes=flag_codes,
+        flag_offsets=np.zeros(len(flags)),
+        flag_height=np.asarray(1.0),
+        warped=np.False_,
     )
-    if style != "warped":
-        return scaler
+    return _warped(scaler, sample, ordered[sources], group) if style == "warped" else scaler
+
+
+def _warped(
+    raw: Scaler, sample: Float[np.ndarray, "n c"], ordered: Float[np.ndarray, "k n"], group: Group
+) -> Scaler:
+    """The scaler that warps and standardises, given each numeric input's sorted values."""
+    rows, count = group.sum(len(sample)), len(raw.sources)
+
+    def mean(values: Float[np.ndarray, "n p"]) -> Float[np.ndarray, " p"]:
+        return group.sum(values.sum(0)) / rows
+
     # Deviations of zero are left out, or a mostly constant column would have no spread.
-    deviations = np.abs(ordered[sources] - medians[:, None])
-    spreads = (
-        _KNEE * 1.4826 * group.quantiles(np.sort(np.where(deviations > 0, deviations, np.nan)), 0.5)
+    deviations = np.abs(ordered - raw.medians[:, None])
+    typical = group.quantiles(np.sort(np.where(deviations > 0, deviations, np.nan)), 0.5)
+    scaler = raw._replace(
+        spreads=_KNEE * 1.4826 * typical,
+        offsets=np.zeros(count),
+        flag_height=np.asarray(_FLAG_HEIGHT),
+        warped=np.True_,
     )
-    scaler = scaler._replace(
-        spreads=spreads, offsets=0 * ones, flag_height=np.asarray(_FLAG_HEIGHT), warped=np.True_
-    )
-    inputs = scaler.transform(sample).clip(-_WINSOR, _WINSOR)
-    means = group.sum(inputs.sum(0)) / rows
-    deviations = np.sqrt(group.sum(((inputs - means) ** 2).sum(0)) / rows)[: len(sources)]
-    return scaler._replace(
-        gains=1 / deviations,
-        offsets=-means[: len(sources)] / deviations,
-        flag_offsets=-means[len(sources) :],
-    )
+    for lowerings_left in (2, 1, 0):
+        inputs = scaler.transform(sample).clip(-_WINSOR, _WINSOR)
+        means = mean(inputs)
+        centred = inputs[:, :count] - means[:count]
+        variances = mean(squares := centred * centred)
+        skewed = abs(mean(squares * centred)) > _SKEWED * variances**1.5
+        if not (lowerings_left and skewed.any()):
+            break
+        scaler = scaler._replace(spreads=scaler.spreads / np.where(skewed, _LOWERING, 1))
+    gains = variances**-0.5
+    return scaler._replace(gains=gains, offsets=-means[:count] * gains, flag_offsets=-means[count:])

@@ -136,9 +136,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
             for key, array in arrays.items()
             if key.startswith(f"{name}.")
         }
-        parts[name] = _PARTS[name][kind](
-            **{key: str(a) if a.dtype.kind == "U" else a for key, a in fields.items()}
-        )
+        parts[name] = _PARTS[name][kind](**fields)
     columns = tuple(
         Column(**column | {"levels": tuple(column["levels"])}) for column in header["columns"]
     )

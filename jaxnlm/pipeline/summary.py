@@ -23,6 +23,7 @@ _SETTINGS = {
     "generations": "generations",
     "fitness": "fitness",
     "width": "width",
+    "roughness": "roughness, from Gaussian (0) to Matérn (1)",
     "nu": "ν",
     "lam": "λ",
     "linear_share": "linear share of the prior",

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.scoring import Status
-from ..search.group import Cluster, Group, padded
+from ..search.group import Cluster, Group
+from ..search.padding import padded
 from ..search.training import Found, Training, on_grid
 from . import runtime
 from .facts import describe

@@ -1,28 +1,40 @@
 """The default classifier's search: scales by GBIC, then λ, the width and m by the chosen criterion."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
-from ..bases.kernel import KernelBasis, Radial
+from ..bases.kernel import KernelBasis
 from ..model.compiled import rehearsing
 from ..model.criteria import GIC_LEAST_LAMBDA, Criterion
 from ..model.scoring import Status
 from .centres import Centres, Placement, place
-from .group import bucket
-from .scales import Smoothing, learn_smoothing, least_ridge
+from .lines import walk
+from .padding import bucket
+from .scales import learn_smoothing
+from .smoothing import MEANS, Smoothing, least_ridge
 from .training import Found, Training
-from .trials import Trial, Trials
+from .trials import Trial, Trials, reweighted
+
+Radial = Literal["learned", "gaussian", "matern"]
 
 MAX_CENTRES = 16_384
 _MOST_CHOSEN = 4096
 _SMALL_ROWS, _GRADIENT_ROWS = 1024, 2048
+_ROUGHNESS = {"learned": 0.5, "gaussian": 0.0, "matern": 1.0}
 # More centres are tried while they could add this many degrees of freedom, and while the last
 # doubling cut the criterion by this share.
-_ROOM, _GAIN = 3.0, 0.04
-_AMPLITUDE_STEP, _WIDTH_STEP = 0.6, 0.4
+_ROOM, _GAIN = 3.0, 0.02
+# New centres may raise the criterion by this factor, since it is noisy and they seldom do harm.
+_SETBACK = 1.3
+# ALO turns optimistic as a fit nears interpolation, where ALO / deviance grows. The search
+# multiplies it by this power of that ratio.
+_GUARD = 0.12
+# With that guard, the priors need do no more than end a walk on separable classes.
+_PRIOR_WEIGHT = 0.15
 
 
 class Options(NamedTuple):
@@ -31,7 +43,7 @@ class Options(NamedTuple):
     n_basis: int | None = None
     centres: Placement = "kmeans"
     criterion: Criterion = "alo"
-    radial: Radial = "matern"
+    radial: Radial = "learned"
     learn_scales: bool = True
     linear: bool = True
     min_cluster_size: int = 1
@@ -39,7 +51,23 @@ class Options(NamedTuple):
     distributed: bool = False
 
 
+class _Step(NamedTuple):
+    """A change in `Smoothing`'s logs."""
+
+    amplitude: float = 0.0
+    width: float = 0.0
+
+
+_LOUDER, _NARROWER = _Step(amplitude=0.6), _Step(width=-0.4)
+# Twice the centres can carry finer detail, and need less amplitude for it. Taking this step
+# unasked does as well as searching again, in half the time.
+_DOUBLED = _Step(amplitude=-0.24, width=-0.14)
+
+
 class _Candidate(NamedTuple):
+    """A trial, its criterion, and that with the guard and the priors; infinite if it failed."""
+
+    criterion: float
     value: float
     smoothing: Smoothing
     centres: Centres
@@ -61,104 +89,87 @@ def centre_counts(rows: int, n_basis: int | None) -> list[int]:
 
 def search(data: Training, options: Options, affordable: Callable[[int], bool]) -> Found:
     """Choose and fit the default model. `affordable` says whether m centres fit in memory."""
-    inputs = data.x.shape[1]
-    # Padding the inputs lets tables with a few more or fewer columns share compiled programs.
-    padding = ((0, 0), (0, -inputs % 8 if inputs else 8))
-    source = data.blocks
-
-    def blocks(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        assert source is not None
-        return ((np.pad(x, padding), counts) for x, counts in source(rows))
-
-    data = data._replace(x=np.pad(data.x, padding), blocks=blocks if source else None)
-    state = _Search(data, options, inputs)
+    state = _Search(data, options)
     best = state.start()
     sizes = [m for m in state.sizes[1:] if affordable(m)]
     # The width is settled with few centres, where fits are cheap, but not the very fewest.
-    if sizes and data.size <= _SMALL_ROWS and state.has_room(best):
+    if sizes and state.small and state.has_room(best):
         best = state.grow(best, sizes.pop(0))
-    best = state.along(state.along(best, "amplitude"), "width")
+    best = state.along(state.along(best, _LOUDER), _NARROWER)
     for m in sizes:
         if not state.has_room(best):
             break
         last, best = best, state.grow(best, m)
-        if best.value > (1 + _GAIN) * last.value:  # the new centres call for another λ
-            best = state.along(best, "amplitude")
-        if best.value > (1 - _GAIN) * last.value:
-            break
+        if best.criterion > (1 - _GAIN) * last.criterion:
+            return state.found(best if best.criterion < _SETBACK * (last.criterion + 2) else last)
     return state.found(best)
 
 
 class _Search:
-    def __init__(self, data: Training, options: Options, inputs: int) -> None:
-        self.data, self.options, self.inputs = data, options, inputs
+    def __init__(self, data: Training, options: Options) -> None:
+        self.inputs, self.options = data.x.shape[1], options
+        # Padding the inputs lets tables with a few more or fewer columns share compiled programs.
+        self.data = data = data.widened(-self.inputs % 8 if self.inputs else 8)
+        self.small = data.size <= _SMALL_ROWS
         self.sizes = centre_counts(data.size, options.n_basis)
-        weights = (len(data.totals) - 1) * self.sizes[-1]
         total = float(data.group.sum(data.counts.sum()))
-        mixed = options.precision == "mixed" and data.size > _SMALL_ROWS and total < 1e7
+        mixed = options.precision == "mixed" and not self.small and total < 1e7
+        weights = (len(data.totals) - 1) * self.sizes[-1]
         self.trials = Trials(data, weights, np.float32 if mixed else np.float64)
-        floor = max(
-            least_ridge(total, self.trials.counts.dtype),
-            GIC_LEAST_LAMBDA * total * (options.criterion == "gic"),
-        )
-        self.top = float(-np.log(floor) / 2)
+        floor = least_ridge(total, self.trials.counts.dtype)
+        if options.criterion == "gic":
+            floor = max(floor, GIC_LEAST_LAMBDA * total)
+        self.loudest = float(-np.log(floor) / 2)
         self.record: list[dict[str, Any]] = []
 
     def basis(self, data: Training, m: int, smoothing: Smoothing) -> tuple[Centres, KernelBasis]:
         options, width = self.options, data.x.shape[1]
         blank = KernelBasis(
-            np.zeros((m, width)),
-            np.zeros(width),
-            np.asarray(float(options.linear)),
-            np.ones(m, bool),
-            options.radial,
+            centres=np.zeros((m, width)),
+            scales=np.zeros(width),
+            linear=np.asarray(float(options.linear)),
+            mask=np.ones(m, bool),
+            roughness=np.asarray(_ROUGHNESS[options.radial]),
         )
         basis = smoothing.apply(blank)
         centres = place(data, m, basis.scales, options.centres, options.min_cluster_size)
         return centres, dataclasses.replace(basis, centres=centres.places, mask=centres.mask)
 
     def start(self) -> _Candidate:
-        head, small = (
-            self.data.head(max(_GRADIENT_ROWS, 4 * len(self.data.totals))),
-            self.data.size <= _SMALL_ROWS,
-        )
-        m = min(64 if small else 128, self.sizes[0])
-        centres, basis = self.basis(head, m, Smoothing(0, 0, 0, np.zeros(self.inputs)))
-        first = m == self.sizes[0] and head.size == self.data.size
+        """Learn the smoothing on a few rows and centres, and fit with it."""
+        data, trials = self.data, self.trials
+        head = data.head(max(_GRADIENT_ROWS, 4 * len(data.totals)))
+        m, evaluations = (64, 10) if self.small else (128, 14)
+        m = min(m, self.sizes[0])
+        centres, basis = self.basis(head, m, Smoothing.of(np.append(MEANS, np.zeros(self.inputs))))
+        same_design = m == self.sizes[0] and head.size == data.size
 
         def rehearsal() -> None:
             # Only one thread may run collectives, and a large fit is not held up by compiling.
-            if first and not self.data.group.sharded:
-                start = np.zeros((len(self.data.totals) - 1, m + 1))
-                self.trials.unexplained(
-                    self.trials.fit(basis, self.trials.whiten(basis), 1.0, start)
+            if same_design and not data.group.sharded:
+                trials.fit(
+                    basis, trials.whiten(basis), 1.0, np.zeros((len(data.totals) - 1, m + 1))
                 )
 
-        counts, evaluations = self.trials.counts, 10 if small else 20
-        with rehearsing((counts.shape, basis.centres.shape, first, self.trials.exact), rehearsal):
+        dtype, learn_scales = trials.counts.dtype, self.options.learn_scales
+        shapes = trials.counts.shape, basis.centres.shape, same_design, trials.exact
+        with rehearsing(shapes, rehearsal):
             smoothing, weights = learn_smoothing(
-                head,
-                basis,
-                counts.dtype,
-                self.inputs,
-                self.options.learn_scales,
-                evaluations,
-                self.record,
+                head, basis, dtype, self.inputs, learn_scales, evaluations, self.record
             )
-        smoothing = self.moved(smoothing, "amplitude", 0)
+        smoothing = self.moved(smoothing.tempered(), _Step())
         basis = smoothing.apply(basis)
-        if first:
-            white = self.trials.whiten(basis)
+        white = trials.whiten(basis)
+        if same_design:
             return self.judge(
-                smoothing, centres, self.trials.fit(basis, white, smoothing.ridge, weights)
+                smoothing, centres, trials.fit(basis, white, smoothing.ridge, weights)
             )
-        weights = weights @ self.trials.whiten(basis).transform
-        factors = self.data.group.sum(self.data.counts.sum(0)) / head.totals
-        weights[:, 0] += np.log(factors[:-1] / factors[-1])
+        factors = data.group.sum(data.counts.sum(0)) / head.totals
+        weights = reweighted(weights @ white.transform, factors)
         return self.with_centres(self.sizes[0], smoothing, basis, weights)
 
     def with_centres(
-        self, m: int, smoothing: Smoothing, old: KernelBasis, weights: np.ndarray
+        self, m: int, smoothing: Smoothing, old: KernelBasis, weights: Float[np.ndarray, "L-1 k"]
     ) -> _Candidate:
         """A fit on `m` new centres, started from the function that `weights` give on `old`."""
         centres, basis = self.basis(self.data, m, smoothing)
@@ -170,67 +181,52 @@ class _Search:
     def judge(self, smoothing: Smoothing, centres: Centres, trial: Trial) -> _Candidate:
         criteria = {name: float(value) for name, value in trial.criteria._asdict().items()}
         m, name = int(centres.mask.sum()), self.options.criterion
-        self.record.append(
-            {"stage": "refine", "m": m, **smoothing.entry(self.data.totals.sum()), **criteria}
-        )
+        entry = smoothing.entry(self.data.totals.sum())
+        self.record.append({"stage": "refine", "m": m, **entry, **criteria})
         self.data.notify(f"{m} centres: {name.upper()} {criteria[name]:.1f}")
-        value = (
-            criteria[name]
-            + smoothing.prior()[0]
-            - smoothing._replace(amplitude=1, width=0, linear=0).prior()[0]
-        )
-        usable = trial.status == Status.CONVERGED and np.isfinite(value)
-        return _Candidate(value if usable else np.inf, smoothing, centres, trial)
+        if trial.status != Status.CONVERGED or not np.isfinite(criteria[name]):
+            return _Candidate(np.inf, np.inf, smoothing, centres, trial)
+        ratio = criteria["alo"] / criteria["deviance"] if criteria["deviance"] > 0 else 1
+        guarded = criteria[name] * (max(ratio, 1) ** _GUARD if name == "alo" else 1)
+        value = guarded + _PRIOR_WEIGHT * smoothing.shared_prior()[0]
+        return _Candidate(criteria[name], value, smoothing, centres, trial)
 
     def has_room(self, best: _Candidate) -> bool:
         return self.trials.unexplained(best.trial) > _ROOM
 
     def grow(self, best: _Candidate, m: int) -> _Candidate:
-        grown = self.with_centres(m, best.smoothing, best.trial.basis, best.trial.raw_weights())
+        """The candidate with `m` centres, unless its fit fails."""
+        smoothing = self.moved(best.smoothing, _DOUBLED)
+        grown = self.with_centres(m, smoothing, best.trial.basis, best.trial.raw_weights())
         return grown if np.isfinite(grown.value) else best
 
-    def moved(self, smoothing: Smoothing, name: str, step: float) -> Smoothing:
-        if name == "width":
-            return smoothing._replace(width=smoothing.width + step)
-        step = min(step, self.top - smoothing.amplitude)
+    def moved(self, smoothing: Smoothing, step: _Step, times: float = 1) -> Smoothing:
+        """A step, cut short at the floor on λ. The linear part keeps its share."""
+        amplitude = min(times * step.amplitude, self.loudest - smoothing.amplitude)
         return smoothing._replace(
-            amplitude=smoothing.amplitude + step, linear=smoothing.linear + step
+            amplitude=smoothing.amplitude + amplitude,
+            linear=smoothing.linear + amplitude,
+            width=smoothing.width + times * step.width,
         )
 
-    def along(self, origin: _Candidate, name: str) -> _Candidate:
-        """Step while the criterion falls, so that no range limits the search, then interpolate."""
-        step = _AMPLITUDE_STEP if name == "amplitude" else -_WIDTH_STEP
-        values, best, at = {0.0: origin.value}, origin, 0.0
+    def along(self, origin: _Candidate, step: _Step) -> _Candidate:
+        """The best candidate at some multiple of a step."""
+        best = origin
 
-        def attempt(position: float) -> bool:
-            nonlocal best, at
-            smoothing = self.moved(origin.smoothing, name, position * step)
-            if smoothing[:2] == best.smoothing[:2]:
-                return False
+        def value_at(times: float) -> float:
+            nonlocal best
+            smoothing = self.moved(origin.smoothing, step, times)
+            if smoothing[:2] == best.smoothing[:2]:  # at the floor
+                return np.inf
             last = best.trial
             basis = smoothing.apply(last.basis)
-            white = last.white if name == "amplitude" else self.trials.whiten(basis)
-            tried = self.judge(
-                smoothing,
-                best.centres,
-                self.trials.fit(basis, white, smoothing.ridge, last.weights, last),
-            )
-            values[position] = tried.value
-            if tried.value >= best.value:
-                return False
-            gain, best, at = best.value - tried.value, tried, position
-            return gain > 0.3
+            white = self.trials.whiten(basis) if step.width else last.white
+            trial = self.trials.fit(basis, white, smoothing.ridge, last.weights, last)
+            tried = self.judge(smoothing, best.centres, trial)
+            best = tried if tried.value < best.value else best
+            return tried.value
 
-        for sign in (1, -1):
-            while abs(at) < 16 and attempt(at + sign):
-                pass
-            if at:
-                break
-        below, above = values.get(at - 1, np.inf), values.get(at + 1, np.inf)
-        if np.isfinite(bend := below + above - 2 * best.value) and (
-            below - above
-        ) ** 2 > 8 * bend * max(0.3, 0.005 * best.value):
-            attempt(at + (below - above) / (2 * bend))
+        walk(value_at, origin.value)
         return best
 
     def found(self, best: _Candidate) -> Found:
@@ -243,9 +239,10 @@ class _Search:
         settings = {
             "m": int(basis.mask.sum()),
             "width": float(np.exp(smoothing.width)),
+            "roughness": float(basis.roughness),
             "linear_share": float(basis.linear / (basis.linear + np.exp(2 * smoothing.width))),
             "criterion": self.options.criterion,
-            "at_floor": bool(smoothing.amplitude >= self.top),
+            "at_floor": bool(smoothing.amplitude >= self.loudest),
             "centres_on_rows": int(best.centres.on_rows.sum()),
         }
         return self.trials.found(trial._replace(basis=basis), settings, self.record)

@@ -11,7 +11,7 @@ from ..bases.gaussian import squared_distances
 from ..bases.som import som_basis
 from ..model.compiled import program
 from ..model.linalg import AnyArray
-from .group import padded
+from .padding import padded
 from .training import Training
 
 Placement = Literal["kmeans", "som", "random"]

@@ -9,12 +9,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from ..bases.gaussian import with_intercept
 from ..model.criteria import assess
 from ..model.curvature import Route
 from ..model.fitting import solve_white
 from ..model.likelihood import normalise
-from ..model.linalg import dot, floating
+from ..model.linalg import dot, floating, with_intercept
 from ..model.penalty import ridge_penalty
 from ..model.problem import Problem, checked
 

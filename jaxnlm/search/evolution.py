@@ -7,12 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from ..bases.gaussian import with_intercept
 from ..bases.product import LOG_CEILING, product_units
 from ..model.likelihood import normalise
-from ..model.linalg import class_sum, dot, floating
+from ..model.linalg import class_sum, dot, floating, with_intercept
+from ..model.trees import choose
 from .mutation import Network, parametric, random_network, structural
-from .sweep import choose
 
 _PATIENCE, _RULE_PERIOD = 20, 5
 _BATCH_CELLS = 2**18

@@ -8,20 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-
-def bucket(size: int) -> int:
-    """The padded length for `size` rows: 160, 256, 384, 512, 768 …, so that few shapes compile."""
-    if size <= 160:
-        return 160
-    power = 1 << (size - 1).bit_length()
-    if size > 4096:
-        return -(-size // (power // 16)) * (power // 16)
-    return power * 3 // 4 if 256 < size <= power * 3 // 4 else power
-
-
-def padded(array: np.ndarray, length: int) -> np.ndarray:
-    """`array` followed by rows of zeros."""
-    return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
+from .padding import bucket, padded
 
 
 class Group:

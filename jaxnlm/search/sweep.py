@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from ..bases.gaussian import GaussianBasis, masked_identity
+from ..bases.gaussian import GaussianBasis
 from ..bases.spline import SplineBasis
 from ..model.criteria import Criteria, Criterion, assess, check_criterion
 from ..model.fitting import Fit, is_valid, solve_white
@@ -17,6 +17,7 @@ from ..model.linalg import floating
 from ..model.penalty import Penalty, ridge_penalty
 from ..model.problem import Problem, checked, from_white, whitened
 from ..model.scoring import Status
+from ..model.trees import choose
 
 PenaltyOf = Callable[[GaussianBasis, Array], Penalty]
 
@@ -175,11 +176,6 @@ def path(
     return (value, fit._replace(weights=from_white(problem.penalty, fit.weights))), tables
 
 
-def choose(condition: Array, first: Any, second: Any) -> Any:
-    """`jnp.where` over two pytrees."""
-    return jax.tree.map(partial(jnp.where, condition), first, second)
-
-
 def _better(candidate: Best, best: Best) -> Best:
     return choose(candidate.value < best.value, candidate, best)
 
@@ -188,4 +184,4 @@ def _masked(penalty: Penalty, basis: GaussianBasis) -> Penalty:
     """The part of a fixed penalty that covers the functions present."""
     if basis.mask is None or len(penalty.matrix) != len(basis.mask) + 1:
         return penalty
-    return Penalty(masked_identity(penalty.dense, jnp.append(True, basis.mask)), penalty.symmetric)
+    return penalty.restricted(jnp.append(True, basis.mask))

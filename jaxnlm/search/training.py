@@ -58,6 +58,16 @@ class Training(NamedTuple):
             blocks=None,
         )
 
+    def widened(self, extra: int) -> "Training":
+        """The same data with `extra` more inputs, which are zero."""
+        source, padding = self.blocks, ((0, 0), (0, extra))
+        wider = self._replace(x=np.pad(self.x, padding))
+        if source is None:
+            return wider
+        return wider._replace(
+            blocks=lambda rows: ((np.pad(x, padding), c) for x, c in source(rows))
+        )
+
 
 class Found(NamedTuple):
     """A fitted model on prepared inputs.

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -12,16 +11,18 @@ from ..bases.kernel import KernelBasis
 from ..model.compiled import program
 from ..model.criteria import Criteria, assess
 from ..model.curvature import Exact
-from ..model.fitting import solve_white
+from ..model.fitting import Fit, solve_white
 from ..model.large import Held, LargeProblem, Stream
 from ..model.likelihood import log_odds, normalise
-from ..model.penalty import ridge_penalty
+from ..model.linalg import AnyArray
 from ..model.posterior import ClassPosterior, JointPosterior
-from ..model.problem import Problem
+from ..model.problem import ridge_problem
 from ..model.sketch import Sketch
 from .training import Found, Training
 
 _BLOCK_CELLS = 2**20
+# NumPy sums a smaller design in less time than compiling would take.
+_NUMPY_CELLS = 2**18
 _EXACT_WEIGHTS, _EXACT_CLASSES, _EXACT_WORK = 520, 32, 4e8
 # Newton decrements, relative to the objective, at which a candidate and a final fit stop.
 ROUGH, FINE = 1e-4, 1e-6
@@ -65,27 +66,43 @@ _whitened = program("dtype")(KernelBasis.whitened)
 
 
 @program()
-def _design(basis: Any, x: Array) -> Array:
+def _design(basis: Any, x: Float[Array, "n p"]) -> Float[Array, "n m"]:
     return basis.design(x)
 
 
 @program()
 def _exact(
-    design: Array, counts: Array, ridge: Array, start: Array, unit: Array, tol: Array
-) -> tuple[Any, ...]:
-    problem = Problem(design, counts, ridge_penalty(design.shape[1] - 1))
-    fit = solve_white(problem, ridge / counts.sum(), start, tol, 100, "exact")
-    return fit.weights, fit.status, *assess(problem, fit, "exact", unit, grouped=False)
+    design: Float[Array, "n m"],
+    counts: Float[Array, "n L"],
+    ridge: Float[Array, ""],
+    start: Float[Array, "L-1 m"],
+    one_observation: Float[Array, ""],
+) -> tuple[Fit, Criteria, Any]:
+    problem = ridge_problem(design, counts)
+    fit = solve_white(problem, ridge / counts.sum(), start, FINE, 100, "exact")
+    return fit, *assess(problem, fit, "exact", one_observation=one_observation, grouped=False)
 
 
-@program()
 def _unexplained(
-    basis: KernelBasis, x: Array, design: Array, counts: Array, weights: Array
-) -> Array:
+    basis: KernelBasis,
+    x: Float[AnyArray, "n p"],
+    design: Float[AnyArray, "n m"],
+    counts: Float[AnyArray, "n L"],
+    weights: Float[AnyArray, "L-1 m"],
+) -> Float[AnyArray, ""]:
     proba = normalise(log_odds(design, weights.astype(design.dtype)))[0]
-    return (
-        counts.sum(1) * (1 - (proba**2).sum(0)) * jnp.maximum(basis.unexplained(x, design), 0)
-    ).sum()
+    curvature = counts.sum(1) * (1 - (proba**2).sum(0))
+    return (curvature * basis.unexplained(x, design).clip(0)).sum()
+
+
+_compiled_unexplained = program()(_unexplained)
+
+
+def reweighted(
+    weights: Float[np.ndarray, "L-1 m"], factors: Float[np.ndarray, " L"]
+) -> Float[np.ndarray, "L-1 m"]:
+    """The weights for data with `factors` times the rows of each class: only the intercepts move."""
+    return np.column_stack([weights[:, 0] + np.log(factors[:-1] / factors[-1]), weights[:, 1:]])
 
 
 class Trials:
@@ -106,28 +123,29 @@ class Trials:
 
     def unexplained(self, trial: Trial) -> float:
         """A bound on the degrees of freedom that more centres could add."""
-        return (
-            float(_unexplained(trial.basis, self.x, trial.white.design, self.counts, trial.weights))
-            / trial.ridge
-        )
+        arrays = trial.basis, self.x, trial.white.design, self.counts, trial.weights
+        if trial.white.design.size > _NUMPY_CELLS or self.data.group.sharded:
+            return float(_compiled_unexplained(*arrays)) / trial.ridge
+        return float(_unexplained(*jax.tree.map(np.asarray, arrays))) / trial.ridge
 
     def fit(
-        self, basis: Any, white: White, ridge: float, start: np.ndarray, last: Trial | None = None
+        self,
+        basis: Any,
+        white: White,
+        ridge: float,
+        start: Float[np.ndarray, "L-1 m"],
+        last: Trial | None = None,
     ) -> Trial:
         """Fit to the sample. `last`, a similar trial, lends its curvature as a preconditioner."""
         if self.exact:
-            *fitted, curvature = _exact(
-                white.design, self.counts, ridge, start, self.data.one_observation, FINE
-            )
-            weights, status, criteria = jax.device_get(fitted)
-            return Trial(basis, white, ridge, weights, int(status), criteria, curvature)
-        problem = LargeProblem(self._held(white), ridge)
-        fit, _ = problem.fit(
-            start, ROUGH, last.curvature if last and isinstance(last.curvature, Sketch) else None
-        )
-        return Trial(
-            basis, white, ridge, fit.weights, int(fit.status), *problem.assess(fit.weights)
-        )
+            found = _exact(white.design, self.counts, ridge, start, self.data.one_observation)
+            (fit, criteria), curvature = jax.device_get(found[:2]), found[2]
+        else:
+            problem = LargeProblem(self._held(white), ridge)
+            lent = last.curvature if last and isinstance(last.curvature, Sketch) else None
+            fit = problem.fit(start, ROUGH, lent)
+            criteria, curvature = problem.assess(fit.weights)
+        return Trial(basis, white, ridge, fit.weights, int(fit.status), criteria, curvature)
 
     def finish(self, trial: Trial) -> Trial:
         """The same candidate, fitted closely and to every row."""
@@ -135,9 +153,8 @@ class Trials:
         if data.blocks is None:
             if not isinstance(trial.curvature, Sketch):
                 return trial
-            fit, _ = LargeProblem(self._held(trial.white), trial.ridge).fit(
-                trial.weights, FINE, trial.curvature
-            )
+            problem = LargeProblem(self._held(trial.white), trial.ridge)
+            fit = problem.fit(trial.weights, FINE, trial.curvature)
             return trial._replace(weights=fit.weights, status=int(fit.status))
         source, passes = data.blocks, 0
         rows = 1 << max(8, (_BLOCK_CELLS // trial.white.transform.shape[1]).bit_length() - 1)
@@ -152,20 +169,14 @@ class Trials:
                 x, counts = data.group.blocks(*block)
                 yield _design(basis, x), counts
 
-        # The sample holds the classes more evenly than the data, which moves only the intercepts.
+        # The sample holds the classes more evenly than the data.
         factors = data.totals / data.group.sum(data.counts.sum(0))
-        start = trial.weights.copy()
-        start[:, 0] += np.log(factors[:-1] / factors[-1])
         stream = Stream(blocks, trial.white.transform, data.group.sum, factors)
         problem = LargeProblem(self._held(trial.white), trial.ridge, stream)
-        fit, _ = problem.fit(start, FINE)
-        return Trial(
-            trial.basis,
-            trial.white,
-            trial.ridge,
-            fit.weights,
-            int(fit.status),
-            *problem.assess(fit.weights),
+        fit = problem.fit(reweighted(trial.weights, factors), FINE)
+        criteria, curvature = problem.assess(fit.weights)
+        return trial._replace(
+            weights=fit.weights, status=int(fit.status), criteria=criteria, curvature=curvature
         )
 
     def found(self, trial: Trial, settings: dict[str, Any], record: list[dict[str, Any]]) -> Found:

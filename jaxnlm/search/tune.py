@@ -11,9 +11,9 @@ from jaxtyping import Array, ArrayLike, Float
 
 from ..model.criteria import GIC_LEAST_LAMBDA, Criterion, check_criterion, criteria
 from ..model.fitting import Fit, fit
-from ..model.penalty import Penalty
+from ..model.penalty import Penalty, ridge_penalty
 from ..model.problem import Problem
-from .sweep import choose
+from ..model.trees import choose
 
 
 class Tuned(NamedTuple):
@@ -56,8 +56,8 @@ def tune(
             and a `Penalty`.
         params: The starting parameters, as any pytree of floating-point arrays.
         counts: As for `Problem`.
-        penalty: The penalty, unless `design_of` gives it. By default a symmetric ridge on every
-            column but the first, which should be the intercept.
+        penalty: A fixed `Penalty`; one that varies must come from `design_of`. By default a
+            symmetric ridge on every column but the first, which should be the intercept.
         lam: The starting λ.
         lam_range: Bounds on λ; equal bounds fix it. By default up to 1e3, and down to 1e-8, or
             to 1e-4 for GIC, which overfits below that.
@@ -77,9 +77,10 @@ def tune(
     def problem_of(params: Any) -> Problem:
         made = design_of(params)
         if isinstance(made, tuple):
+            if penalty is not None:
+                raise ValueError("give the penalty either to tune or from design_of, not both")
             return Problem(made[0], counts, made[1])
-        ridge = (jnp.arange(made.shape[-1]) > 0).astype(made.dtype)
-        return Problem(made, counts, penalty or Penalty(ridge))
+        return Problem(made, counts, penalty or ridge_penalty(made.shape[-1] - 1))
 
     def objective(point: tuple[Any, Array], start: Array | None) -> tuple[Array, Fit]:
         problem = problem_of(point[0])
