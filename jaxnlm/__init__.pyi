@@ -42,5 +42,5 @@ from .report import plots as plots
 from .report.page import write_report as write_report
 from .search.descent import Units as Units, descend as descend
 from .search.evolution import Evolved as Evolved, evolve as evolve
-from .search.sweep import Sweep as Sweep, sweep as sweep
+from .search.sweep import Best as Best, Sweep as Sweep, sweep as sweep
 from .search.tune import Tuned as Tuned, tune as tune

@@ -5,6 +5,7 @@ import pytest
 from helpers import smooth
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_circles
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -50,6 +51,32 @@ def test_wide_data(Classifier):
         + y[:, None] * (np.arange(2000) < 60) * 1.2
     )
     assert Classifier().fit(x[:60], y[:60]).score(x[60:], y[60:]) > 0.93
+
+
+def test_a_few_columns_are_found_among_thousands_and_none_in_noise():
+    rng, y = np.random.default_rng(0), np.arange(560) % 2
+    noise = rng.normal(size=(560, 2000))
+    x = noise + y[:, None] * (np.arange(2000) < 10) * 1.3
+    assert NLMClassifier().fit(x[:60], y[:60]).score(x[60:], y[60:]) > 0.9
+    assert (
+        log_loss(y[60:], NLMClassifier().fit(noise[:60], y[:60]).predict_proba(noise[60:])) < 0.75
+    )
+
+
+def test_roughness_follows_the_data():
+    x = np.random.default_rng(0).uniform(-1, 1, (500, 4))
+    smooth_rule, box = x[:, 0] * x[:, 1] > x[:, 2] * x[:, 3], (abs(x[:, :2]) < 0.7).all(1)
+    low, high = (NLMClassifier().fit(x, y).model_.basis.roughness for y in (smooth_rule, box))
+    assert low < 0.3 and high > low + 0.1
+
+
+def test_each_option_takes_effect(blobs):
+    usual = NLMClassifier(10).fit(*blobs).model_.basis
+    options = {"centres": "random", "radial": "gaussian", "learn_scales": False, "linear": False}
+    plain = NLMClassifier(10, **options).fit(*blobs).model_
+    assert 0 < usual.roughness < 1 and usual.linear > 0 and np.ptp(usual.scales) > 0
+    assert plain.basis.roughness == plain.basis.linear == np.ptp(plain.basis.scales) == 0
+    assert plain.facts["settings"]["centres_on_rows"] == 10
 
 
 @pytest.mark.parametrize(

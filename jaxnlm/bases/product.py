@@ -7,15 +7,20 @@ from jaxtyping import Float
 from ..model.linalg import AnyArray, namespace, product, with_intercept
 
 # Units stop growing here, far outside any data, so that log odds stay finite.
-LOG_CEILING = 60.0
+_LOG_CEILING = 60.0
+
+
+def unit_values(powers: Float[AnyArray, " *b"]) -> Float[AnyArray, " *b"]:
+    """Units, from wᵀ log x."""
+    xp = namespace(powers)
+    return xp.exp(xp.minimum(powers, _LOG_CEILING))
 
 
 def product_units(
     logs: Float[AnyArray, "n p"], exponents: Float[AnyArray, "m p"]
 ) -> Float[AnyArray, "n m"]:
     """The value of each unit, from the logs of the inputs."""
-    xp = namespace(logs, exponents)
-    return xp.exp(xp.minimum(product(logs, exponents.T), LOG_CEILING))
+    return unit_values(product(logs, exponents.T))
 
 
 def product_design(

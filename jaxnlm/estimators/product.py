@@ -38,7 +38,7 @@ class ProductUnitClassifier(Classifier):
         linear: bool = True,
         population: int = 1000,
         generations: int = 200,
-        significance: float = 0.05,
+        significance: float = 0.15,
         class_weight: Any = None,
         keep: Sequence[str] = (),
         random_state: int | None = 0,

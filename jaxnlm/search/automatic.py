@@ -15,7 +15,8 @@ from .centres import Centres, Placement, place
 from .lines import walk
 from .padding import bucket
 from .scales import learn_smoothing
-from .smoothing import MEANS, Smoothing, least_ridge
+from .screening import head_start
+from .smoothing import Smoothing, least_ridge
 from .training import Found, Training
 from .trials import Trial, Trials, reweighted
 
@@ -141,7 +142,9 @@ class _Search:
         head = data.head(max(_GRADIENT_ROWS, 4 * len(data.totals)))
         m, evaluations = (64, 10) if self.small else (128, 14)
         m = min(m, self.sizes[0])
-        centres, basis = self.basis(head, m, Smoothing.of(np.append(MEANS, np.zeros(self.inputs))))
+        learn_scales = self.options.learn_scales
+        first = Smoothing.usual(head_start(head, self.inputs) * learn_scales)
+        centres, basis = self.basis(head, m, first)
         same_design = m == self.sizes[0] and head.size == data.size
 
         def rehearsal() -> None:
@@ -151,11 +154,10 @@ class _Search:
                     basis, trials.whiten(basis), 1.0, np.zeros((len(data.totals) - 1, m + 1))
                 )
 
-        dtype, learn_scales = trials.counts.dtype, self.options.learn_scales
         shapes = trials.counts.shape, basis.centres.shape, same_design, trials.exact
         with rehearsing(shapes, rehearsal):
             smoothing, weights = learn_smoothing(
-                head, basis, dtype, self.inputs, learn_scales, evaluations, self.record
+                head, basis, trials.counts.dtype, first, learn_scales, evaluations, self.record
             )
         smoothing = self.moved(smoothing.tempered(), _Step())
         basis = smoothing.apply(basis)

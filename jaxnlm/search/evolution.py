@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from ..bases.product import LOG_CEILING, product_units
-from ..model.likelihood import normalise
-from ..model.linalg import class_sum, dot, floating, with_intercept
+from ..bases.product import product_units, unit_values
+from ..model.likelihood import misfit, with_reference
+from ..model.linalg import dot, floating, with_intercept
 from ..model.trees import choose
 from .mutation import Network, parametric, random_network, structural
 
@@ -47,26 +47,50 @@ def fitness(
 
     def of(some: Network) -> Array:
         # The units are written out, so that XLA fuses them with the log odds in one pass.
-        powers = dot(some.exponents.swapaxes(0, 1).reshape(-1, inputs), logs.T).reshape(
-            units, batch, -1
-        )
-        values = jnp.exp(jnp.minimum(powers, LOG_CEILING))
+        exponents = some.exponents.swapaxes(0, 1).reshape(-1, inputs)
+        values = unit_values(dot(exponents, logs.T)).reshape(units, batch, -1)
         weights = jnp.pad(some.coefficients, ((0, 0), (0, 1), (0, 0))).transpose(2, 1, 0)[..., None]
-        eta = jnp.pad(some.biases, ((0, 0), (0, 1))).T[..., None] + sum(
-            weights[j] * values[j][None] for j in range(units)
-        )
-        loss = -class_sum(counts.T[:, None] * normalise(eta)[1])[0].sum(1) / counts.sum()
+        eta = with_reference(some.biases.T)[..., None]
+        eta = eta + sum(weights[j] * values[j][None] for j in range(units))
+        loss = misfit(eta, counts.T[:, None]) / counts.sum()
         return 1 / (1 + loss)
 
     batches = jax.tree.map(lambda a: a.reshape(-1, batch, *a.shape[1:]), networks)
     return jnp.nan_to_num(jax.lax.map(of, batches).ravel())
 
 
+def _polish(
+    key: Array,
+    networks: Network,
+    scores: Float[Array, " b"],
+    strengths: Float[Array, " 2"],
+    logs: Float[Array, "n p"],
+    counts: Float[Array, "n L"],
+) -> tuple[tuple[Network, Float[Array, " b"]], Int[Array, " 2"]]:
+    """Parametric mutation of each unit in turn, then of the biases; how many moves helped, of how many."""
+
+    def move(state: tuple[Network, Array], unit: Array) -> tuple[tuple[Network, Array], Array]:
+        networks, scores = state
+        keys = jax.random.split(jax.random.fold_in(key, unit))
+        moved = parametric(keys[0], networks, strengths[None] * (1 - scores)[:, None], unit)
+        new = fitness(moved, logs, counts)
+        # The authors' program undoes a worse move with probability exp(ΔA / T). Kept with that
+        # probability, nearly all would be, and the best networks would only wander.
+        chance = -jnp.expm1((new - scores) / (1 - scores)).at[0].set(0)  # the very best survives
+        accept = (new > scores) | (jax.random.uniform(keys[1], new.shape, new.dtype) < chance)
+        return jax.vmap(choose)(accept, (moved, new), state), (new > scores).sum()
+
+    polished, helped = jax.lax.scan(
+        move, (networks, scores), jnp.arange(networks.alive.shape[1] + 1)
+    )
+    return polished, jnp.stack([helped.sum(), networks.alive.sum() + len(scores)])
+
+
 class _State(NamedTuple):
     networks: Network
     fitness: Array
     strengths: Array
-    successes: Array
+    moves: Array
     record: Array
     idle: Array
     generation: Array
@@ -92,7 +116,7 @@ def evolve(
         population: The networks kept, the best of ten times as many random ones.
         generations: The most generations.
         patience: Stop after so many in which neither the best fitness nor the mean of the
-            best tenth has risen.
+            best tenth has moved.
     """
     if population < 10:
         raise ValueError(f"the population must be at least 10, not {population}")
@@ -105,39 +129,27 @@ def evolve(
         return jax.tree.map(lambda a: a[order], (networks, scores))
 
     def generation(state: _State) -> _State:
-        keys = jax.random.split(jax.random.fold_in(key, state.generation), 3)
-        best, scores = jax.tree.map(lambda a: a[:elite], state[:2])
-        rest, rest_scores = jax.tree.map(
+        keys = jax.random.split(jax.random.fold_in(key, state.generation))
+        best = jax.tree.map(lambda a: a[:elite], state[:2])
+        rest, scores = jax.tree.map(
             lambda a: jnp.concatenate([a[elite:-elite], a[:elite]]), state[:2]
         )
-        moved = parametric(keys[0], best, state.strengths[None] * (1 - scores)[:, None])
-        networks = jax.tree.map(
-            lambda *a: jnp.concatenate(a), moved, structural(keys[1], rest, 1 - rest_scores)
-        )
-        new = fitness(networks, logs, counts)
-        gain = new[:elite] - scores
-        # Simulated annealing, except that the best network always survives.
-        chance = jnp.exp(gain / (1 - scores)).at[0].set(0)
-        accept = (gain > 0) | (jax.random.uniform(keys[2], (elite,), logs.dtype) < chance)
-        kept = jax.vmap(choose)(accept, (moved, new[:elite]), (best, scores))
-        networks, new = ranked(
-            *jax.tree.map(lambda a, b: a.at[:elite].set(b), (networks, new), kept)
-        )
-
-        successes, due = (
-            state.successes + (gain > 0).sum(),
-            (state.generation + 1) % _RULE_PERIOD == 0,
-        )
-        factor = 1 + 0.1 * jnp.sign(5 * successes - _RULE_PERIOD * elite).astype(logs.dtype)
+        rest = structural(keys[0], rest, 1 - scores)
+        best, moves = _polish(keys[1], best[0], best[1], state.strengths, logs, counts)
+        others = rest, fitness(rest, logs, counts)
+        networks, new = ranked(*jax.tree.map(lambda *a: jnp.concatenate(a), best, others))
+        moves = state.moves + moves
+        due = (state.generation + 1) % _RULE_PERIOD == 0
+        factor = 1 + 0.1 * jnp.sign(5 * moves[0] - moves[1]).astype(logs.dtype)
         record = jnp.stack([new[0], new[:elite].mean()])
         return _State(
-            networks,
-            new,
-            state.strengths * jnp.where(due, factor, 1),
-            jnp.where(due, 0, successes),
-            jnp.maximum(record, state.record),
-            jnp.where((record > state.record).any(), 0, state.idle + 1),
-            state.generation + 1,
+            networks=networks,
+            fitness=new,
+            strengths=state.strengths * jnp.where(due, factor, 1),
+            moves=jnp.where(due, 0, moves),
+            record=record,
+            idle=jnp.where((record != state.record).any(), 0, state.idle + 1),
+            generation=state.generation + 1,
         )
 
     shape = (10 * population, max_units, logs.shape[1], counts.shape[1] - 1)
@@ -145,11 +157,11 @@ def evolve(
     zero: Any = jnp.asarray(0)
     state = _State(
         *ranked(first, fitness(first, logs, counts)),
-        jnp.asarray([0.5, 1], logs.dtype),
-        zero,
-        jnp.zeros(2, logs.dtype),
-        zero,
-        zero,
+        strengths=jnp.asarray([0.5, 1], logs.dtype),
+        moves=jnp.zeros(2, int),
+        record=jnp.zeros(2, logs.dtype),
+        idle=zero,
+        generation=zero,
     )
     state = jax.lax.while_loop(
         lambda s: (s.generation < generations) & (s.idle < patience), generation, state

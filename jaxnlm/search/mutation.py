@@ -64,16 +64,23 @@ def random_network(key: Array, shape: tuple[int, int, int, int], dtype: Any) -> 
     )
 
 
-def parametric(key: Array, network: Network, deviations: Float[Array, "b 2"]) -> Network:
-    """Gaussian noise on every link, with one deviation for exponents and one for output weights."""
+def parametric(
+    key: Array, network: Network, deviations: Float[Array, "b 2"], unit: Array
+) -> Network:
+    """Gaussian noise on one unit's links, or on the biases if `unit` is past the last.
 
-    def shaken(key: Array, values: Array, deviation: Array) -> Array:
-        noise = jax.random.normal(key, values.shape, values.dtype)
-        return values + (values != 0) * noise * deviation.reshape(-1, *[1] * (values.ndim - 1))
-
-    keys = jax.random.split(key, 3)
+    There is one deviation for exponents and one for output weights.
+    """
+    (size, outputs, units), inputs = network.coefficients.shape, network.exponents.shape[2]
+    noise = jax.random.normal(key, (size, inputs + outputs), deviations.dtype)
+    inner, outer = noise[:, :inputs] * deviations[:, :1], noise[:, inputs:] * deviations[:, 1:]
+    own = jnp.arange(units)[None] == unit
     return _tidy(
-        Network(*map(shaken, keys, network, (deviations[:, 0], deviations[:, 1], deviations[:, 1])))
+        Network(
+            network.exponents + inner[:, None] * (own[..., None] & (network.exponents != 0)),
+            network.coefficients + outer[..., None] * own[:, None],
+            network.biases + outer * (unit == units),
+        )
     )
 
 

@@ -4,10 +4,12 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from ..bases.product import ProductBasis, product_design
 from ..model.criteria import Criteria
+from ..model.scoring import Status
+from .elimination import eliminate
 from .training import Found, Training, on_grid
 from .trials import Trial, Trials, White
 
@@ -16,9 +18,10 @@ Search = Literal["gradient", "evolution", "network"]
 MAX_INPUTS = 100
 _SEARCH_ROWS = 2048
 # Maximum likelihood has no solution on separable classes. This nλ, on standardised terms, gives one.
-_WEAK = 0.3
+_WEAK = 0.03
 # A positive input is used unshifted if its values span at least this ratio.
 _LEAST_RATIO = 1.02
+# A value is wild beyond this many times the range of the middle 94%.
 _FENCE = 10
 
 
@@ -30,7 +33,7 @@ class Options(NamedTuple):
     linear: bool = True
     population: int = 1000
     generations: int = 200
-    significance: float = 0.05
+    significance: float = 0.15
     random_state: int = 0
 
 
@@ -48,10 +51,8 @@ def input_ranges(x: Float[np.ndarray, "n p"], shift_all: bool) -> ProductBasis:
     high = np.where(x.max(0) > most, most, upper + reach)
     as_given = (least > 0) & (most > _LEAST_RATIO * least) & (not shift_all)
     scales = np.where(as_given, np.median(x, axis=0), most - least)
-    shifts, floors = (
-        np.where(as_given, 0, least - scales),
-        np.where(as_given, least / scales / 1000, 0.1),
-    )
+    shifts = np.where(as_given, 0, least - scales)
+    floors = np.where(as_given, least / scales / 1000, 0.1)
     return ProductBasis(
         low, high, shifts, scales, floors, np.zeros((0, x.shape[1])), np.zeros(0), np.zeros(0)
     )
@@ -75,102 +76,120 @@ def _with_terms(
     )
 
 
+class _Proposal(NamedTuple):
+    """What a search for units found, on the screened columns. `weights` are an evolved network's own."""
+
+    exponents: Float[np.ndarray, "m k"]
+    has_linear: bool
+    ridge: float = _WEAK
+    settings: dict[str, Any] | None = None
+    record: list[dict[str, Any]] | None = None
+    weights: Float[np.ndarray, "L-1 m+1"] | None = None
+
+
+def _descended(
+    head: Training,
+    linear: Float[np.ndarray, "n k"],
+    logs: Float[np.ndarray, "n k"],
+    options: Options,
+) -> _Proposal:
+    from .descent import descend
+
+    given = head.group.rows(linear if options.linear else linear[:, :0], logs, head.counts)
+    units = jax.device_get(descend(jax.random.key(options.random_state), *given, options.max_units))
+    record = [
+        {"units": int(size), "charged_gbic": float(value)}
+        for size, value in zip(units.sizes, units.values, strict=True)
+    ]
+    has_linear, ridge = options.linear and bool(units.has_linear), units.lam * head.totals.sum()
+    return _Proposal(units.exponents, has_linear, float(ridge), record=record)
+
+
+def _evolved(head: Training, logs: Float[np.ndarray, "n k"], options: Options) -> _Proposal:
+    from .evolution import evolve
+
+    key, given = (
+        jax.random.key(options.random_state),
+        head.group.rows(logs.astype("f4"), head.counts),
+    )
+    best = jax.device_get(
+        evolve(key, *given, options.max_units, options.population, options.generations)
+    )
+    settings = {"generations": int(best.generations), "fitness": float(best.fitness)}
+    if options.search == "network":
+        return _Proposal(best.exponents, False, settings=settings, weights=best.weights)
+    return _Proposal(best.exponents, options.linear, settings=settings)
+
+
 def search(data: Training, options: Options) -> Found:
     """Search on the first rows of the sample, then fit to every row."""
     head, inputs = data.head(max(_SEARCH_ROWS, 4 * len(data.totals))), data.x.shape[1]
     ranges = input_ranges(data.x, options.search != "gradient")
-    standard = _with_terms(ranges, ranges.exponents, np.ones(inputs, bool), head).design(head.x)[
+    linear = _with_terms(ranges, ranges.exponents, np.ones(inputs, bool), head).design(head.x)[
         :, 1:
     ]
-    columns = _screen(standard, head.counts)
-    linear, logs = on_grid(standard[:, columns]), on_grid(ranges.inputs(head.x)[1][:, columns])
-    exponents, offered = np.zeros((options.max_units, inputs)), np.isin(np.arange(inputs), columns)
-    offered &= options.linear and options.search != "network"
-    key = jax.random.key(options.random_state)
-    ridge, record, network = _WEAK, [], None
-    settings: dict[str, Any] = {"search": options.search}
+    columns = _screen(linear, head.counts)
+    linear, logs = on_grid(linear[:, columns]), on_grid(ranges.inputs(head.x)[1][:, columns])
     data.notify("searching for product units")
-    if inputs and options.search == "gradient":
-        from .descent import descend
-
-        given = data.group.rows(linear if options.linear else linear[:, :0], logs, head.counts)
-        units = jax.device_get(descend(key, *given, options.max_units))
-        exponents[:, columns], ridge = units.exponents, float(units.lam * head.totals.sum())
-        offered &= bool(units.linear)
-        record = [
-            {"units": int(k), "charged_gbic": float(v)}
-            for k, v in zip(units.sizes, units.values, strict=True)
-        ]
-    elif inputs:
-        from .evolution import evolve
-
-        given = data.group.rows(logs.astype(np.float32), head.counts)
-        network = jax.device_get(
-            evolve(key, *given, options.max_units, options.population, options.generations)
-        )
-        exponents[:, columns] = network.exponents
-        settings |= {"generations": int(network.generations), "fitness": float(network.fitness)}
+    if not inputs:
+        proposal = _Proposal(np.zeros((options.max_units, 0)), False)
+    elif options.search == "gradient":
+        proposal = _descended(head, linear, logs, options)
+    else:
+        proposal = _evolved(head, logs, options)
+    exponents = np.zeros((options.max_units, inputs))
     # Four digits are all that a reader needs, and the printed formula is then the model itself.
-    exponents = np.reshape([float(f"{value:.4g}") for value in exponents.ravel()], exponents.shape)
+    exponents[:, columns] = [[float(f"{value:.4g}") for value in row] for row in proposal.exponents]
+    offered = np.isin(np.arange(inputs), columns) & proposal.has_linear
     basis = _with_terms(ranges, exponents, offered, data)
-    if network is not None and options.search == "network":
-        return _network_alone(basis, network.weights, settings)
+    settings = {"search": options.search} | (proposal.settings or {})
+    if proposal.weights is not None:
+        return _network_alone(basis, proposal.weights, settings)
+    trials, trial = _fitted(data, basis, columns, proposal.ridge, options)
+    settings["units"] = int(trial.basis.exponents.any(1).sum())
+    return trials.found(trial, settings, proposal.record or [])
 
-    # Only the terms in use are fitted, which matters where the inputs are many.
-    kept = np.concatenate([[0], 1 + columns, 1 + inputs + np.arange(options.max_units)])
+
+def _fitted(
+    data: Training,
+    basis: ProductBasis,
+    columns: Int[np.ndarray, " k"],
+    ridge: float,
+    options: Options,
+) -> tuple[Trials, Trial]:
+    """The logit on a basis's terms; for the published method, on those that survive elimination."""
+    # Only the screened terms are fitted, which matters where the inputs are many.
+    inputs, terms = len(basis.low), 1 + len(basis.gains)
+    kept = np.concatenate([[0], 1 + columns, np.arange(1 + inputs, terms)])
+    design, transform = basis.design(data.x)[:, kept], (kept[:, None] == np.arange(terms)) * 1.0
     trials = Trials(data, (len(data.totals) - 1) * len(kept), np.float64)
-    design, transform = basis.design(data.x)[:, kept], np.zeros((len(kept), 1 + len(basis.gains)))
-    transform[np.arange(len(kept)), kept] = 1
-
-    def fitted(basis: ProductBasis, start: np.ndarray) -> Trial:
-        used = np.append(True, basis.gains != 0)[kept]
-        return trials.fit(
-            basis, White(data.group.rows(design * used)[0], transform), ridge, start * used
-        )
-
     ridge = max(ridge, 1e-9 * data.totals.sum())
-    trial = fitted(basis, np.zeros((len(data.totals) - 1, len(kept))))
-    while options.search == "evolution" and trial.basis.gains.any():
-        data.notify(f"eliminating: {np.count_nonzero(trial.basis.gains)} terms")
-        gains = trial.basis.gains.copy()
-        gains[kept[_least_significant(trial, kept)] - 1] = 0
-        smaller = fitted(trial.basis._replace(gains=gains), trial.weights)
-        if (
-            not _p_value(smaller.criteria.deviance - trial.criteria.deviance, len(trial.weights))
-            > options.significance
-        ):
-            break
-        trial = smaller
-    trial = trials.finish(trial)
-    alive = trial.basis.gains[inputs:] != 0
-    basis = trial.basis._replace(exponents=exponents * alive[:, None])
-    settings["units"] = int(alive.sum())
-    return trials.found(trial._replace(basis=basis), settings, record)
 
+    def refit(used: Bool[np.ndarray, " m"], last: Trial | None) -> Trial:
+        data.notify(f"fitting {used.sum() - 1} terms")
+        start = last.weights * used if last else np.zeros((len(data.totals) - 1, len(kept)))
+        return trials.fit(basis, White(data.group.rows(design * used)[0], transform), ridge, start)
 
-def _least_significant(trial: Trial, kept: np.ndarray) -> int:
-    """The term in use with the smallest Wald statistic."""
-    covariances = trial.posterior().of_combinations(trial.white.transform)
-    weights = trial.weights.T[..., None]
-    statistics = (weights * np.linalg.solve(covariances, weights)).sum((1, 2))
-    return int(
-        np.where(np.append(False, trial.basis.gains != 0)[kept], statistics, np.inf).argmin()
-    )
-
-
-def _p_value(statistic: Any, freedom: int) -> float:
-    from scipy.special import chdtrc
-
-    return float(chdtrc(freedom, np.maximum(statistic, 0)))
+    used = np.append(True, basis.gains != 0)[kept]
+    trial = refit(used, None)
+    if options.search == "evolution":
+        trial, used = eliminate(trial, used, refit, options.significance)
+    gains = basis.gains * (used @ transform)[1:]
+    basis = basis._replace(gains=gains, exponents=basis.exponents * (gains[inputs:, None] != 0))
+    return trials, trials.finish(trial._replace(basis=basis))
 
 
 def _network_alone(basis: ProductBasis, weights: np.ndarray, settings: dict[str, Any]) -> Found:
     """The evolved network with its own weights. They are no optimum, so it has no criteria or posterior."""
-    units = len(basis.exponents)
     gains = np.append(np.zeros(len(basis.low)), basis.exponents.any(1))
-    weights = np.insert(weights.astype(float), [1] * (len(gains) - units), 0, axis=1)
-    basis = basis._replace(means=0 * gains, gains=gains)
-    settings["units"] = int(gains.sum())
     return Found(
-        basis, weights, None, Criteria(*np.full(5, np.nan)), 0.0, 0, "evolved", settings, []
+        basis=basis._replace(means=0 * gains, gains=gains),
+        weights=np.insert(weights.astype(float), [1] * len(basis.low), 0, axis=1),
+        posterior=None,
+        criteria=Criteria(*np.full(5, np.nan)),
+        lam=0.0,
+        status=Status.CONVERGED,
+        route="evolved",
+        settings=settings | {"units": int(gains.sum())},
+        record=[],
     )

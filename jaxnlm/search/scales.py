@@ -17,7 +17,7 @@ from ..model.fitting import solve_white
 from ..model.linalg import AnyArray
 from ..model.problem import ridge_problem
 from .padding import effort_for
-from .smoothing import MEANS, Smoothing, least_ridge
+from .smoothing import Smoothing, least_ridge
 from .training import Training
 from .trials import ROUGH
 
@@ -79,7 +79,7 @@ def learn_smoothing(
     data: Training,
     basis: KernelBasis,
     dtype: Any,
-    inputs: int,
+    first: Smoothing,
     learn_scales: bool,
     evaluations: int,
     record: list[dict[str, Any]],
@@ -88,13 +88,13 @@ def learn_smoothing(
     from scipy.optimize import minimize
 
     x, counts = data.group.rows(data.x, data.counts.astype(dtype))
-    n_classes, total = len(data.totals), data.totals.sum()
+    n_classes, inputs, total = len(data.totals), len(first.scales), data.totals.sum()
     route: Route = "exact" if n_classes <= _EXACT_CLASSES else "matrix-free"
     top = -np.log(least_ridge(total, dtype)) / 2
     highest = np.minimum([top, np.inf, top, *[np.inf] * (1 + inputs)], _LARGEST_LOG)
-    origin = np.minimum(np.concatenate([MEANS, np.zeros(inputs)]), highest)
+    origin = np.minimum(first.vector, highest)
     units = np.concatenate([_UNITS, np.full(inputs, _SCALE_UNIT * learn_scales)])
-    least, best, left = np.inf, Smoothing.of(origin), evaluations
+    least, best, left = np.inf, first.at(origin), evaluations
     # Whitened weights scale with the amplitude only in part, so they are reused as they are.
     start = np.zeros((n_classes - 1, len(basis.centres) + 1))
     start[:, 0] = np.log(data.totals[:-1] / data.totals[-1])
@@ -106,7 +106,7 @@ def learn_smoothing(
         left -= 1
         free = origin + units * point
         bounded = np.clip(free, min(top, 0) - _LARGEST_LOG, highest)
-        tried = Smoothing.of(bounded)
+        tried = first.at(bounded)
         moved = tried.apply(basis)
         (gbic, weights), slopes = jax.device_get(
             _gbic_and_slopes(moved, tried.ridge, x, counts, start, route, effort=effort_for(x))

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from ..bases.kernel import KernelBasis
 
 # Normal priors on the four shared parameters. They keep separable data from running away.
-MEANS, _DEVIATIONS = np.array([1.0, 0.0, 0.0, 1.0]), np.array([2.0, 1.0, 1.5, 2.0])
+_MEANS, _DEVIATIONS = np.array([1.0, 0.0, 0.0, 1.0]), np.array([2.0, 1.0, 1.5, 2.0])
 # A Student's t on each log scale ties the scales together, but lets a few stand well apart.
 _SCALE_DEVIATION, _SCALE_FREEDOM = 0.65, 8.0
 # Log scales keep at least this share of themselves, and all of it if their range is decisive.
@@ -24,7 +24,8 @@ class Smoothing(NamedTuple):
         width: The log of the radial function's width, where rows are about √2 apart.
         linear: The log prior deviation of the linear part.
         roughness: The logit of the radial function's roughness.
-        scales: The log of each input's scale, up to a common constant.
+        scales: The log of each input's scale, up to a common constant and its head start.
+        head_start: Added to `scales`, and neither searched nor shrunk.
     """
 
     amplitude: float
@@ -32,10 +33,20 @@ class Smoothing(NamedTuple):
     linear: float
     roughness: float
     scales: Float[np.ndarray, " p"]
+    head_start: Float[np.ndarray, " p"]
 
     @staticmethod
-    def of(vector: Float[np.ndarray, " 4+p"]) -> "Smoothing":
-        return Smoothing(vector[0], vector[1], vector[2], vector[3], vector[4:])
+    def usual(head_start: Float[np.ndarray, " p"]) -> "Smoothing":
+        """The parameters at the priors' modes."""
+        amplitude, width, linear, roughness = _MEANS
+        return Smoothing(amplitude, width, linear, roughness, 0 * head_start, head_start)
+
+    @property
+    def vector(self) -> Float[np.ndarray, " 4+p"]:
+        return np.append(self[:4], self.scales)
+
+    def at(self, vector: Float[np.ndarray, " 4+p"]) -> "Smoothing":
+        return Smoothing(vector[0], vector[1], vector[2], vector[3], vector[4:], self.head_start)
 
     @property
     def ridge(self) -> float:
@@ -44,7 +55,7 @@ class Smoothing(NamedTuple):
 
     def relevance(self) -> Float[np.ndarray, " p"]:
         """Each input's share of the squared distance."""
-        squares = np.exp(2 * self.scales)
+        squares = np.exp(2 * (self.scales + self.head_start))
         return squares / squares.sum()
 
     def tempered(self) -> "Smoothing":
@@ -72,7 +83,7 @@ class Smoothing(NamedTuple):
 
     def shared_prior(self) -> tuple[float, Float[np.ndarray, " 4"]]:
         """−2 log prior density of all but the scales, and its gradient."""
-        z = (np.array(self[:4]) - MEANS) / _DEVIATIONS
+        z = (np.array(self[:4]) - _MEANS) / _DEVIATIONS
         return float(z @ z), 2 * z / _DEVIATIONS
 
     def prior(self) -> tuple[float, Float[np.ndarray, " 4+p"]]:

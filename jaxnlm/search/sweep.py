@@ -21,9 +21,19 @@ from ..model.trees import choose
 
 PenaltyOf = Callable[[GaussianBasis, Array], Penalty]
 
+# A quadratic in log λ is no guide across a longer jump.
+_LONGEST_REACH = 2
+
 
 class Best(NamedTuple):
-    """The winning cell of a sweep. If every cell failed, `fit.converged` is False."""
+    """The winning cell of a sweep. If every cell failed, `fit.converged` is False.
+
+    Attributes:
+        basis: The basis, one of those stacked.
+        nu: ν.
+        fit: The fit; `fit.lam` is λ.
+        value: The criterion.
+    """
 
     basis: GaussianBasis | SplineBasis
     nu: Float[Array, ""]
@@ -135,6 +145,15 @@ def _sweep(
     return Sweep(**values._asdict(), status=status, steps=steps, best=best)
 
 
+class _Trend(NamedTuple):
+    """The weights at the last λ, and their derivatives in log λ, which predict the next."""
+
+    weights: Float[Array, "L-1 m"]
+    slope: Float[Array, "L-1 m"]
+    bend: Float[Array, "L-1 m"]
+    lam: Float[Array, ""]
+
+
 def path(
     problem: Problem, lams: Float[Array, " lams"], criterion: Criterion
 ) -> tuple[tuple[Array, Fit], tuple[Criteria, Array, Array]]:
@@ -143,35 +162,29 @@ def path(
     white = whitened(problem)
     total = white.counts.sum()
 
-    def cell(state: Any, given: tuple[Array, Array]) -> tuple[Any, Any]:
-        (weights, slope, bend, last), best = state
-        lam, valid = given
-        # A quadratic in log λ predicts the weights. It is no guide across a long jump.
-        jump = jnp.log(lam / last)
+    def cell(state: tuple[_Trend, Any], given: tuple[Array, Array]) -> tuple[Any, Any]:
+        (trend, best), (lam, valid) = state, given
+        jump = jnp.log(lam / trend.lam)
         jump = jnp.where(jnp.isfinite(jump), jump, 0)
-        reach = jnp.maximum(jump, -2)
-        fit = solve_white(
-            white, lam, weights + reach * slope + reach**2 / 2 * bend, None, 200, "exact"
-        )
+        reach = jnp.maximum(jump, -_LONGEST_REACH)
+        start = trend.weights + reach * trend.slope + reach**2 / 2 * trend.bend
+        fit = solve_white(white, lam, start, None, 200, "exact")
         values, inverted = assess(white, fit, "exact")
         singular = fit.converged & ~jnp.isfinite(values.gic)
         status = jnp.where(singular, Status.ILL_CONDITIONED.value, fit.status)
         fit = fit._replace(status=jnp.where(valid, status, Status.INVALID.value))
         values = jax.tree.map(lambda v: jnp.where(fit.converged, v, jnp.nan), values)
-        new_slope = -inverted.solve(total * lam * white.penalty.times(fit.weights))
-        new_bend = (new_slope - slope) / jnp.where(jump < -1e-3, jump, -jnp.inf)
-        ahead = choose(fit.converged, (fit.weights, new_slope, new_bend, lam), cold)
-        candidate = getattr(values, criterion), fit
-        return (ahead, choose(candidate[0] < best[0], candidate, best)), (
-            values,
-            fit.status,
-            fit.steps,
-        )
+        slope = -inverted.solve(total * lam * white.penalty.times(fit.weights))
+        bend = (slope - trend.slope) / jnp.where(jump < -1e-3, jump, -jnp.inf)
+        trend = choose(fit.converged, _Trend(fit.weights, slope, bend, lam), cold)
+        value = getattr(values, criterion)
+        best = choose(value < best[0], (value, fit), best)
+        return (trend, best), (values, fit.status, fit.steps)
 
     shape = (white.counts.shape[1] - 1, white.design.shape[1])
     nothing = jnp.asarray(jnp.inf, lams.dtype), Fit.failed(shape, lams.dtype)
-    zeros = jnp.zeros_like(nothing[1].weights)
-    cold = (zeros, zeros, zeros, jnp.asarray(jnp.nan, lams.dtype))
+    zeros = jnp.zeros(shape, lams.dtype)
+    cold = _Trend(zeros, zeros, zeros, jnp.asarray(jnp.nan, lams.dtype))
     (_, (value, fit)), tables = jax.lax.scan(cell, (cold, nothing), (lams, is_valid(problem, lams)))
     return (value, fit._replace(weights=from_white(problem.penalty, fit.weights))), tables
 

@@ -23,7 +23,7 @@ from .training import Found, Training
 _BLOCK_CELLS = 2**20
 # NumPy sums a smaller design in less time than compiling would take.
 _NUMPY_CELLS = 2**18
-_EXACT_WEIGHTS, _EXACT_CLASSES, _EXACT_WORK = 520, 32, 4e8
+EXACT_WEIGHTS, _EXACT_CLASSES, _EXACT_WORK = 520, 32, 4e8
 # Newton decrements, relative to the objective, at which a candidate and a final fit stop.
 ROUGH, FINE = 1e-4, 1e-6
 
@@ -111,7 +111,7 @@ class Trials:
     def __init__(self, data: Training, weights: int, dtype: Any) -> None:
         """`weights` is the most that a fit will have; `dtype` serves only the matrix-free route."""
         self.data = data
-        few = weights <= _EXACT_WEIGHTS and len(data.totals) <= _EXACT_CLASSES
+        few = weights <= EXACT_WEIGHTS and len(data.totals) <= _EXACT_CLASSES
         self.exact = few and data.size * weights**2 <= _EXACT_WORK
         self.x, self.counts = data.group.rows(
             data.x, data.counts.astype(float if self.exact else dtype)
