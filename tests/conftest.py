@@ -25,11 +25,8 @@ ESTIMATORS = [jaxnlm.NLMClassifier, jaxnlm.ProductUnitClassifier]
 def _release_programs():
     """Compiled programs hold memory maps, of which a process may have only so many."""
     yield
-    if (
-        len(Path("/proc/self/maps").read_text().splitlines()) > 20_000
-        if os.path.exists("/proc/self/maps")
-        else True
-    ):
+    maps = Path("/proc/self/maps")
+    if not maps.exists() or len(maps.read_text().splitlines()) > 20_000:
         jax.clear_caches()
 
 

@@ -71,6 +71,15 @@ def test_separable_data_converges_with_a_penalty_and_says_so_without():
     assert jaxnlm.fit(p, 0.0, max_steps=20).status == Status.MAX_STEPS
 
 
+def test_a_fit_that_stopped_short_has_no_derivative():
+    p = problem()
+    slopes = [
+        jax.grad(lambda lam, k=k: jaxnlm.fit(p, lam, max_steps=k).weights.sum())(0.01)
+        for k in (1, 50)
+    ]
+    assert np.isnan(slopes).tolist() == [True, False]
+
+
 def test_bad_values_are_a_status_and_bad_shapes_an_error():
     p = problem()
     for broken, lam in [

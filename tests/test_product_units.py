@@ -5,6 +5,7 @@ import pytest
 from helpers import smooth
 from numpy.testing import assert_allclose
 from scipy.special import softmax
+from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
 
 import jaxnlm
@@ -59,6 +60,14 @@ def test_the_printed_formula_is_the_model(options):
     assert ("standard error" in model.formula()) == (options.get("search") != "network")
     if options.get("search") == "evolution":
         assert np.count_nonzero(model.model_.basis.gains[:6]) < 6
+
+
+def test_evolution_builds_several_units_where_one_cannot_do():
+    x, y = make_classification(
+        300, 8, n_informative=4, n_classes=4, n_clusters_per_class=1, random_state=0
+    )
+    model = ProductUnitClassifier("network").fit(x, y)
+    assert len(model.exponents_) >= 3 and model.score(x, y) > 0.7
 
 
 def test_evolution_reports_its_fitness_and_never_loses_the_best():

@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -62,7 +63,7 @@ def test_mixed_precision_agrees_with_float64():
     mixed, double = (
         jaxnlm.NLMClassifier(precision=p).fit(x, y).predict_proba(x) for p in ("mixed", "float64")
     )
-    assert abs(mixed - double).mean() < 1e-3
+    assert 0 < abs(mixed - double).mean() < 1e-3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
@@ -140,4 +141,5 @@ def test_two_processes_match_one(tmp_path, monkeypatch):
 
 def test_a_dead_process_is_an_error_not_a_hang(tmp_path):
     (errors, status), (_, killed) = launch(tmp_path, "die")
-    assert killed == 9 and status != 0 and errors and not list(tmp_path.iterdir())
+    assert killed == 9 and status != 0 and not list(tmp_path.iterdir())
+    assert re.search("gloo|heartbeat|coordination", errors, re.I), errors[-2000:]

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnlm
+from jaxnlm.search.lines import walk
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -37,6 +38,21 @@ def test_each_cell_of_a_sweep_over_m_equals_a_cold_fit(blobs, penalty_of):
     assert_allclose(
         -2 * (counts * np.log(table.best.predict_proba(x))).sum(), table.deviance[k, i, j]
     )
+
+
+def test_a_fixed_kernel_penalty_keeps_its_rank_in_float32(blobs):
+    with jax.enable_x64(False):
+        x, counts = jnp.asarray(blobs[0]), jnp.eye(3)[blobs[1]]
+        basis = jaxnlm.som_basis(x, 25).with_common_width()
+        penalty = jaxnlm.kernel_penalty(basis, 60.0)
+        p = jaxnlm.Problem(basis.design(x, 60.0), counts, penalty)
+        table = jaxnlm.sweep(basis, x, counts, [60.0], [1e-3], penalty)
+        assert_allclose(table.gbic[0, 0], jaxnlm.gbic(p, jaxnlm.fit(p, 1e-3)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("least", [-7.4, 0.4, 3.0])
+def test_a_walk_finds_a_minimum_on_either_side(least):
+    assert_allclose(walk(lambda at: 9 * (at - least) ** 2, 9 * least**2), least)
 
 
 def test_a_failed_cell_never_wins_and_memory_ignores_the_grid(blobs):
