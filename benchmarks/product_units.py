@@ -24,7 +24,8 @@ MODELS = {
 def numpy_fitness_seconds(x, y, generations, timed_calls=2000):
     """The search's fitness evaluations alone, one four-unit network at a time in NumPy.
 
-    There are 10,000 at the start and 1,000 a generation; a few are timed and scaled up.
+    It counts 10,000 at the start and 1,000 a generation, though the best tenth are evaluated up
+    to five times each. A few are timed and scaled up.
     """
     x = x[:, np.ptp(x, axis=0) > 0]
     logs, codes = np.log1p((x - x.min(0)) / np.ptp(x, axis=0)), np.unique(y, return_inverse=True)[1]
