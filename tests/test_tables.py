@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnlm
+from jaxnlm.pipeline.categories import find_levels
 from jaxnlm.pipeline.parsing import Unreadable, read_cells
 
 
@@ -51,7 +52,7 @@ def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tm
         (["1,234.5", "$3", "(4)", "1e-2"], [1234.5, 3, -4, 0.01]),
         (["1.234", "2.345"], [1.234, 2.345]),
         (["12%", "0.5 %"], [0.12, 0.005]),
-        (["6:00", "18:00:00", "12:00 am", "3:00 pm"], [0.25, 0.75, 0, 0.625]),
+        (["6:00", "18:00", "12:00 am", "3:00 pm"], [0.25, 0.75, 0, 0.625]),
         (["13/01/1970", "02/01/1970"], [12, 1]),
         (["1/13/1970", "2 jan 1970", "1970-01-03t12:00:00"], [12, 1, 2.5]),
     ],
@@ -65,6 +66,7 @@ def test_text_is_read_as_numbers_and_dates(cells, values):
     [
         (["1,234", "2,345"], "decimal mark"),
         (["01/02/2020", "03/04/2020"], "day first"),
+        (["59:10", "1:02:30"], "h:mm:ss"),
         (["1.5", "2.5", "3.5o"], "not a number"),
     ],
 )
@@ -86,6 +88,15 @@ def test_a_few_codes_are_a_category():
 def test_categories_that_look_alike_stay_apart(values, blobs):
     table = {"kind": [values[k] for k in blobs[1]]}
     assert jaxnlm.NLMClassifier().fit(table, blobs[1]).score(table, blobs[1]) == 1
+
+
+def test_case_is_kept_only_where_nothing_else_tells_codes_apart():
+    def levels(cells):
+        return find_levels(np.array(cells, object), np.ones(len(cells)), False)
+
+    assert levels(["AA", "Aa", "aa"] * 30 + ["unknown"]) == ("AA", "Aa", "aa")
+    assert levels(["Yes", "Yes", "yes", None] * 30) == ("Yes",)
+    assert levels(["M", "M", "m", "F", "F", "f"] * 30) == ("F", "M")
 
 
 def test_common_categories_survive_many_rare_ones(blobs):

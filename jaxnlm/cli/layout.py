@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..pipeline.parsing import NUMBER_READERS, Spelling, decimal_marks
+from ..pipeline.parsing import NUMBER_READERS, Spelling, decimal_mark
 from ..pipeline.table import Table, as_text, matcher
 
 # The line that a row starts on, and its cells. An empty cell is "".
@@ -46,16 +46,16 @@ def table_of(
     if not lines:
         raise ValueError("it needs a header and at least one row")
     _refuse_numbers(header)
-    decimal: Any = wanted.decimal or _decimal_mark(top, comma_separated)
+    every = [np.concatenate([block[:, k] for block in blocks]) for k in range(len(header[1]))]
+    blocks.clear()
+    decimal: Any = wanted.decimal or _decimal_mark(top, every, comma_separated)
     titles = [as_text(cell).strip() for cell in header[1]]
     verbatim = wanted.positions(titles)
     names, columns = [], []
-    for position, title in enumerate(titles):
-        cells = np.concatenate([block[:, position] for block in blocks])
+    for position, (title, cells) in enumerate(zip(titles, every, strict=True)):
         if title or (cells != "").any():
             names.append(title or f"Unnamed: {position}")
-            plain = decimal in ("", ".") or not (text_only or str in map(type, cells))
-            columns.append(_column(cells, plain and position not in verbatim))
+            columns.append(_column(cells, decimal, position in verbatim))
     among = tuple(line for line in empty if line < lines[-1])
     return Table(tuple(names), columns, lines=np.array(lines), empty_lines=among, decimal=decimal)
 
@@ -64,22 +64,35 @@ def _filled(cells: list[Any]) -> int:
     return sum(bool(str(cell).strip()) for cell in cells)
 
 
+def _extent(cells: list[Any]) -> int:
+    return max((k + 1 for k, cell in enumerate(cells) if cell != ""), default=0)
+
+
 def _header_place(top: list[Row]) -> int:
-    """The first row that is about as full as any, or that lacks only an index's name."""
-    counts = [_filled(cells) for _, cells in top]
-    most = max(counts, default=0)
-    for place, count in enumerate(counts):
-        if count > _TITLE_SHARE * most or (0 < count == most - 1 and top[place][1][0] == ""):
-            return place
-    return 0
+    """The first row that is about as full as the later ones, or that lacks only an index's name."""
+    rows = [cells for _, cells in top]
+    later = list(filter(_filled, rows[len(rows) // 2 :]))
+    most, reach = max(map(_filled, later), default=0), min(map(_extent, later), default=0)
+    full = [
+        place
+        for place, count in enumerate(map(_filled, rows))
+        if count > _TITLE_SHARE * most or (0 < count == most - 1 and rows[place][0] == "")
+    ]
+    # A title with a comma in it has too few fields. So may a header, but numbers follow that.
+    whole = next((place for place in full if len(rows[place]) >= reach), 0)
+    return full[0] if full and _numbers(rows[whole]) else whole
+
+
+def _numbers(cells: list[Any]) -> list[float]:
+    read = (NUMBER_READERS["."](as_text(cell).strip().replace(",", ".")) for cell in cells)
+    return [number for number in read if number is not None]
 
 
 def _body(
     header: Row, rows: Iterator[Row], dtype: Any
 ) -> tuple[list[np.ndarray], list[int], list[int]]:
     """The rows that hold anything, as matrices; their lines; and those of rows of empty fields."""
-    width = len(header[1])
-    named = max((k + 1 for k, cell in enumerate(header[1]) if cell != ""), default=0)
+    width, named = len(header[1]), _extent(header[1])
     lines: list[int] = []
     empty: list[int] = []
 
@@ -104,31 +117,49 @@ def _body(
 
 def _refuse_numbers(header: Row) -> None:
     """Numbers are names only if they count the columns, or run along an axis as wavelengths do."""
-    texts = [as_text(cell).strip().replace(",", ".") for cell in header[1]]
-    numbers = [n for n in map(NUMBER_READERS["."], texts) if n is not None]
+    texts, numbers = list(map(as_text, header[1])), _numbers(header[1])
     steps = np.diff(numbers)
     axis = len(steps) > _AXIS_STEPS and ((steps > 0).all() or (steps < 0).all())
     if axis or numbers == list(range(len(numbers))):
         return
-    fractions = any(re.search(r"\d\.\d", text) for text in texts)
+    fractions = any(re.search(r"\d[.,]\d", text) for text in texts)
     if len(numbers) == len(texts) or (fractions and len(numbers) > len(texts) / 2):
         raise ValueError(f"line {header[0]} holds numbers: add a header that names the columns")
 
 
-def _decimal_mark(top: list[Row], comma_separated: bool) -> Spelling:
-    marks = decimal_marks(c.strip() for _, cells in top for c in cells if isinstance(c, str))
-    if "," not in marks:
-        return "." if marks else ""
-    if "." in marks:
+def _holding(mark: str, columns: list[np.ndarray]) -> Iterator[str]:
+    """The distinct cells of text that hold a mark."""
+    for cells in columns:
+        cells = cells if cells.dtype == object else cells[np.strings.find(cells, mark) >= 0]
+        yield from {
+            cell.strip() for cell in cells.tolist() if isinstance(cell, str) and mark in cell
+        }
+
+
+def _decimal_mark(top: list[Row], columns: list[np.ndarray], comma_separated: bool) -> Spelling:
+    """What the file's numbers show. Only where a comma is at stake are all the rows searched."""
+    if not any(decimal_mark(cell) == "," for cell in _holding(",", columns)):
+        first = (cell.strip() for _, cells in top for cell in cells if isinstance(cell, str))
+        return "." if "." in map(decimal_mark, first) else ""
+    if "." in map(decimal_mark, _holding(".", columns)):
         return ""
     # Among commas, a quoted "1,2" is as likely to be a list as a number.
     return "perhaps ," if comma_separated else ","
 
 
-def _column(cells: np.ndarray, plain: bool) -> np.ndarray:
-    """Floats, if the column is `plain` and all numbers. Otherwise text, for the schema to read."""
-    if plain:
+def _column(cells: np.ndarray, decimal: Spelling, verbatim: bool) -> np.ndarray:
+    """Floats, if the column plainly holds numbers. Otherwise text, for the schema to read."""
+    from_sheet = cells.dtype == object
+    in_doubt = "," in decimal and (not from_sheet or str in map(type, cells))
+    if not verbatim and not in_doubt:
         with contextlib.suppress(ValueError, TypeError):
             gaps = cells == ""
             return (np.where(gaps, "nan", cells) if gaps.any() else cells).astype(float)
-    return np.array([as_text(cell).strip() or None for cell in cells.tolist()], object)
+    # A sheet's true numbers are spelled as the text among them is.
+    commas = from_sheet and (in_doubt or "," in map(decimal_mark, _holding(",", [cells])))
+
+    def text(cell: Any) -> str | None:
+        plain = as_text(cell).strip()
+        return plain.replace(".", ",") if commas and isinstance(cell, float) else plain or None
+
+    return np.array([text(cell) for cell in cells.tolist()], object)

@@ -8,7 +8,8 @@ import tempfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def read_table(source: str, verbatim: Iterable[str] = (), decimal: str | None = 
     read = {b"PAR1": _parquet, b"PK\x03\x04": _workbook}.get(data[:4], _delimited)
     try:
         return as_table(read(data, wanted))
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise ValueError(f"cannot read {name}: {error}") from error
 
 
@@ -95,18 +96,22 @@ def _separator(lines: list[str]) -> str:
             widths.total() or 1
         )
 
-    return max("\t;|,", key=agreeing)
+    return max("\t;,|", key=agreeing)
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"line {line} has a quote that is not closed at a field's end") from error
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    lines, behind = tee(lines)
+    reader, line = parse(lines), 1
+    for cells in reader:
+        own = list(islice(behind, reader.line_num + 1 - line))
+        if len(own) > 1:  # a stray quote must not swallow the rows after it
+            try:
+                next(parse(own, strict=True))
+            except csv.Error as error:
+                raise ValueError(f"line {line} has a quote that is not closed") from error
+        yield line, cells
+        line += len(own)
 
 
 def _workbook(data: bytes, wanted: Wanted) -> Table:
@@ -136,6 +141,8 @@ def _sheet_rows(sheet: Any) -> list[Row]:
     def cell(value: Any) -> Any:
         if isinstance(value, datetime.date):
             return value.isoformat()
+        if isinstance(value, datetime.timedelta):
+            return value / datetime.timedelta(days=1)
         return "" if value is None else value
 
     sheet.reset_dimensions()

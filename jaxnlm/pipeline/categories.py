@@ -34,7 +34,7 @@ def find_levels(
     words = {text: fold(text) for _, text in spelled}
     missing = MISSING - _ANSWERS if "" in words else MISSING
     words = {text: word for text, word in words.items() if word not in missing}
-    if len(set(words.values())) == 1:  # as in AA, Aa and aa, only the case can tell them apart
+    if _differ_only_in_case(spelled, words):
         words = {text: text for text in words}
     sizes: dict[str, float] = {}
     usual: dict[str, str] = {}
@@ -49,6 +49,18 @@ def find_levels(
         return ()
     commonest = sorted(common, key=lambda word: -sizes[word])[:MAX_LEVELS]
     return tuple(usual[word] for word in sorted(commonest))
+
+
+def _differ_only_in_case(spelled: list[tuple[Any, str]], words: dict[str, str]) -> bool:
+    """Whether nearly all the rows would fold into one code, as AA, Aa and aa would."""
+    sizes: Counter[str] = Counter()
+    for size, text in spelled:
+        if text in words:
+            sizes.update({words[text]: -size})
+    return any(
+        size > 0.8 * sizes.total() and (len(word) <= 2 or list(words.values()).count(word) > 3)
+        for word, size in sizes.most_common(1)
+    )
 
 
 def level_codes(cells: np.ndarray, levels: tuple[str, ...]) -> Float[np.ndarray, " n"]:

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from jaxtyping import Float
 
+from .categories import MAX_LEVELS
 from .scaling import Scaler
 from .schema import Schema
 from .table import listed
@@ -21,7 +22,10 @@ def warn_of_drift(matrix: Float[np.ndarray, "n c"], schema: Schema, scaler: Scal
         return
     rows = np.asarray(matrix[:: -(-len(matrix) // _SAMPLED_ROWS)], float)
     coded = scaler.flag_sources[~np.isnan(scaler.flag_codes)]
+    # Past the limit on levels, a category that the fit did see has no code either.
+    coded = np.array([k for k in set(coded) if len(schema.columns[k].levels) < MAX_LEVELS], int)
     had_gaps = scaler.flag_sources[np.isnan(scaler.flag_codes)]
+    # Product units take raw inputs, and are meant to extrapolate.
     far = (abs(scaler.transform(rows)[:, : len(scaler.sources)]) > _FAR).all(0) & scaler.warped
     findings = {
         "has only categories that the fit did not see": coded[(rows[:, coded] < 0).all(0)],

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import compress
 from typing import Literal, NamedTuple
 
@@ -96,12 +96,10 @@ NUMBER_READERS: Readers = {".": _number_reader(".", ","), ",": _number_reader(",
 _DATE_READERS: Readers = {"month first": _date_reader(False), "day first": _date_reader(True)}
 
 
-def decimal_marks(cells: Iterable[str]) -> set[Spelling]:
-    """The decimal marks that some cell can be read with, and not with the other."""
-    readable = (
-        [mark for mark, read in NUMBER_READERS.items() if read(c) is not None] for c in cells
-    )
-    return {marks[0] for marks in readable if len(marks) == 1}
+def decimal_mark(cell: str) -> Spelling:
+    """The decimal mark with which alone a cell is a number, if there is one."""
+    marks = [mark for mark, read in NUMBER_READERS.items() if read(cell) is not None]
+    return marks[0] if len(marks) == 1 else ""
 
 
 def read_cells(
@@ -132,6 +130,9 @@ def read_cells(
             for spelling, read in readers.items()
         ]
         whole = [reading for reading in readings if not np.isnan(reading.values).any()]
+        if whole and name == "number" and {1, 2} <= {cell.count(":") for cell in cells}:
+            short = next(cell for cell in cells if cell.count(":") == 1)
+            raise Unreadable(short, "may be hours or minutes first: write every time as h:mm:ss")
         if whole:
             return whole[0] if len(whole) == 1 else _either(cells, whole, decimal, fitted)
         unread = min((np.isnan(r.values) for r in readings), key=lambda bad: sizes[bad].sum())

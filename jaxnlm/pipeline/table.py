@@ -193,10 +193,13 @@ def typed(values: np.ndarray) -> np.ndarray:
         return values / np.timedelta64(1, "D")
     if values.dtype.kind == "M":
         return values
-    cells = [None if is_missing(value) else value for value in values.tolist()]
-    kinds = set(map(type, cells)) - {type(None)}
-    if any(issubclass(kind, dict | list | set | complex) for kind in kinds):
+    cells = values.tolist()
+    if any(
+        issubclass(kind, dict | list | set | complex | np.ndarray) for kind in set(map(type, cells))
+    ):
         raise TypeError("each cell argument must be a string, a date or a real number")
+    cells = [None if is_missing(cell) else cell for cell in cells]
+    kinds = set(map(type, cells)) - {type(None)}
     if all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
         return np.array(cells, float)
     if all(issubclass(kind, datetime.timedelta) for kind in kinds):

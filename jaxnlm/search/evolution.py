@@ -104,7 +104,6 @@ def evolve(
     max_units: int = 4,
     population: int = 1000,
     generations: int = 200,
-    patience: int = _PATIENCE,
 ) -> Evolved:
     """Evolve product-unit networks without linear terms, as Gutiérrez et al. do.
 
@@ -114,9 +113,8 @@ def evolve(
         counts: As for `Problem`.
         max_units: The most units in a network.
         population: The networks kept, the best of ten times as many random ones.
-        generations: The most generations.
-        patience: Stop after so many in which neither the best fitness nor the mean of the
-            best tenth has moved.
+        generations: The most generations. Twenty in which neither the best fitness nor the mean
+            of the best tenth has moved end the search sooner.
     """
     if population < 10:
         raise ValueError(f"the population must be at least 10, not {population}")
@@ -164,7 +162,7 @@ def evolve(
         generation=zero,
     )
     state = jax.lax.while_loop(
-        lambda s: (s.generation < generations) & (s.idle < patience), generation, state
+        lambda s: (s.generation < generations) & (s.idle < _PATIENCE), generation, state
     )
     best = jax.tree.map(lambda a: a[0], state.networks)
     return Evolved(

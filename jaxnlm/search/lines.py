@@ -12,7 +12,7 @@ _MOST_STEPS = 16
 def walk(value_at: Callable[[float], float], first: float) -> float:
     """The best position found by unit steps from 0, where the value is `first`, then a parabola.
 
-    It steps forward while the value falls, or else backward, so no range limits it.
+    It steps forward while the value falls, or else backward.
     """
     values, best = {0.0: first}, 0.0
 
