@@ -65,12 +65,12 @@ def targets(folder):
     for n, columns, classes in [(150, 4, 3), (600, 12, 3), (2000, 20, 2)]:
         x, y, _ = simulated(n + 4000, columns, classes, 1)
         models = jaxnlm.NLMClassifier().fit(x[:n], y[:n]), TunedSVC().fit(x[:n], y[:n])
-        for new, repeats in ((x[n:], 15), (x[:1], 300)):
+        for new, repeats in ((x[n:], 50), (x[:1], 300)):
             times = (best_time(partial(model.predict_proba, new), repeats) for model in models)
             compare(f"predict_proba on {len(new):,}, fitted to {n:,} × {columns}", *times)
     x, y, _ = simulated(400, 6, 3, 2)
     listings = []
-    for n in (330, 310):
+    for n in (330, 310, 350, 300, 370):
         write_csv(folder / "t.csv", x[n // 10 : n], y[n // 10 : n])
         process("-m", "jaxnlm", "fit", folder / "t.csv", "-o", folder / "m.npz", repeats=1)
         listings.append(len(list(folder.glob("**/*-cache"))))
@@ -90,7 +90,7 @@ def targets(folder):
         quiet += len(compilations) == before
     print(f"Of 30 fits on 100, 110 … 390 rows, {quiet} compiled nothing.")
     print(
-        f"A second `jaxnlm fit` on a similar file compiled {listings[1] - listings[0]} programs.\n"
+        f"After one `jaxnlm fit`, four on similar files compiled {listings[-1] - listings[0]} programs.\n"
     )
 
 

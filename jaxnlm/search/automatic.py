@@ -81,8 +81,8 @@ def centre_counts(rows: int, n_basis: int | None) -> list[int]:
         return [min(n_basis, bucket(rows))]
     sizes = [64 if rows <= _SMALL_ROWS else 256]
     most = min(_MOST_CHOSEN, max(256, rows // 4))
-    while sizes[-1] < rows and 2 * sizes[-1] <= most:
-        sizes.append(min(2 * sizes[-1], bucket(rows)))
+    while sizes[-1] < rows and 2 * sizes[-1] <= min(most, bucket(rows)):
+        sizes.append(2 * sizes[-1])
     if sizes[-1] == 2048 and most >= 3072:  # half a step, where a whole one is out of reach
         sizes.append(3072)
     return sizes
@@ -93,12 +93,14 @@ def search(data: Training, options: Options, affordable: Callable[[int], bool]) 
     state = _Search(data, options)
     best = state.start()
     sizes = [m for m in state.sizes[1:] if affordable(m)]
-    # The width is settled with few centres, where fits are cheap, but not the very fewest.
-    if sizes and state.small and state.has_room(best):
-        best = state.grow(best, sizes.pop(0))
+    if state.small:
+        # A small table stays on the fewest centres or goes all the way, so that similar ones
+        # share compiled programs. Its width is settled on the way, where fits are still cheap.
+        sizes = sizes if sizes and state.has_room(best) else []
+        best = state.grow(best, sizes.pop(0)) if sizes else best
     best = state.along(state.along(best, _LOUDER), _NARROWER)
     for m in sizes:
-        if not state.has_room(best):
+        if not (state.small or state.has_room(best)):
             break
         last, best = best, state.grow(best, m)
         if best.criterion > (1 - _GAIN) * last.criterion:
