@@ -98,7 +98,7 @@ def routes():
         large = LargeProblem(
             Held(problem.design.astype("f4"), problem.counts.astype("f4"), False, 1.0), 4000 * 1e-5
         )
-        weights = large.fit(np.zeros(exact.weights.shape), 1e-6)[0].weights
+        weights = large.fit(np.zeros(exact.weights.shape), 1e-6).weights
         gap = abs(
             jaxnlm.probabilities(problem.design, weights)
             - jaxnlm.probabilities(problem.design, exact.weights)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import matplotlib.image
 import numpy as np
-from jaxnlm.report.drawing import png
 
 import jaxnlm
+from jaxnlm.report.plots.drawing import png
 
 rng = np.random.default_rng(0)
 arm, radius = np.arange(450) % 3, rng.uniform(0.1, 1, 450)

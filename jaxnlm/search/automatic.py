@@ -32,10 +32,12 @@ _ROOM, _GAIN = 3.0, 0.02
 # New centres may raise the criterion by this factor, since it is noisy and they seldom do harm.
 _SETBACK = 1.3
 # ALO turns optimistic as a fit nears interpolation, where ALO / deviance grows. The search
-# multiplies it by this power of that ratio.
-_GUARD = 0.12
-# With that guard, the priors need do no more than end a walk on separable classes.
-_PRIOR_WEIGHT = 0.15
+# multiplies it by this power of that ratio's excess over a safe one. Any sooner, it would smooth
+# overlapping classes too much for their intervals to cover.
+_GUARD, _SAFE_RATIO = 0.14, 2.0
+# The priors count in full once the criterion reaches the first of these. Below, the classes are
+# nearly separable, and the priors need only end the walk.
+_OVERLAP, _LEAST_PRIOR = 100.0, 0.15
 
 
 class Options(NamedTuple):
@@ -62,7 +64,7 @@ class _Step(NamedTuple):
 _LOUDER, _NARROWER = _Step(amplitude=0.6), _Step(width=-0.4)
 # Twice the centres can carry finer detail, and need less amplitude for it. Taking this step
 # unasked does as well as searching again, in half the time.
-_DOUBLED = _Step(amplitude=-0.24, width=-0.14)
+_DOUBLED, _DOUBLED_IF_SMALL = _Step(-0.24, -0.14), _Step(-0.1, -0.14)
 
 
 class _Candidate(NamedTuple):
@@ -191,8 +193,9 @@ class _Search:
         if trial.status != Status.CONVERGED or not np.isfinite(criteria[name]):
             return _Candidate(np.inf, np.inf, smoothing, centres, trial)
         ratio = criteria["alo"] / criteria["deviance"] if criteria["deviance"] > 0 else 1
-        guarded = criteria[name] * (max(ratio, 1) ** _GUARD if name == "alo" else 1)
-        value = guarded + _PRIOR_WEIGHT * smoothing.shared_prior()[0]
+        guarded = criteria[name] * (max(ratio / _SAFE_RATIO, 1) ** _GUARD if name == "alo" else 1)
+        weight = np.clip(criteria[name] / _OVERLAP, _LEAST_PRIOR, 1)
+        value = guarded + weight * smoothing.shared_prior()[0]
         return _Candidate(criteria[name], value, smoothing, centres, trial)
 
     def has_room(self, best: _Candidate) -> bool:
@@ -200,7 +203,7 @@ class _Search:
 
     def grow(self, best: _Candidate, m: int) -> _Candidate:
         """The candidate with `m` centres, unless its fit fails."""
-        smoothing = self.moved(best.smoothing, _DOUBLED)
+        smoothing = self.moved(best.smoothing, _DOUBLED_IF_SMALL if self.small else _DOUBLED)
         grown = self.with_centres(m, smoothing, best.trial.basis, best.trial.raw_weights())
         return grown if np.isfinite(grown.value) else best
 
