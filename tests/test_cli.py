@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from helpers import python, smooth
 from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
 
 import jaxnlm
 from jaxnlm.cli.main import main
@@ -64,6 +65,7 @@ def test_fit_predict_evaluate(run, frame, kind):
     assert_allclose(np.array(rows)[:, 2:].astype(float), model.predict_proba(frame))
     scores = json.loads(run("evaluate m.npz clean.csv --json"))
     assert_allclose(scores["error"], (model.predict(frame) != frame["kind"]).mean())
+    assert_allclose(scores["log_loss"], log_loss(frame["kind"], model.predict_proba(frame)))
     assert scores["error"] < 0.2 and "leave-one-out error" in run("summary m.npz")
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import jaxnlm
 from jaxnlm.model.large import Held, LargeProblem
-from jaxnlm.model.sketch import priority_sample
+from jaxnlm.model.sketch import priority_sample, sketch
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,15 @@ def test_the_large_route_agrees_with_the_exact(classes, m, dtype):
         assert_allclose(
             large.assess(fit.weights)[0][:3], jaxnlm.criteria(problem, exact)[:3], rtol=0.01
         )
+
+
+def test_a_low_rank_posterior_has_the_variances_of_its_blocks(x64):
+    design = np.random.default_rng(0).normal(size=(50, 400))
+    blocks = sketch(design, np.arange(40)[None], np.ones((1, 40)), np.asarray(0.2))
+    covariance = np.linalg.inv(design[:40].T @ design[:40] + 0.2 * np.eye(400))
+    roots = np.asarray(blocks.posterior_roots(np.eye(400)))
+    variances = ((design @ roots[0].T) ** 2).sum(1)
+    assert_allclose(variances, np.diag(design @ covariance @ design.T), rtol=0.3)
 
 
 def test_priority_sampling_keeps_the_large_and_the_total():
