@@ -5,7 +5,6 @@ import numpy as np
 from common import simulated, table
 
 import jaxnlm
-from jaxnlm.model.large import Held, LargeProblem
 
 jax.config.update("jax_enable_x64", True)
 
@@ -93,17 +92,15 @@ def alo_by_leverage():
 def routes():
     rows = []
     for classes in (2, 4, 10):
-        problem = kernel_problem(4000, 128, classes)
-        exact = jaxnlm.fit(problem, 1e-5)
-        large = LargeProblem(
-            Held(problem.design.astype("f4"), problem.counts.astype("f4"), False, 1.0), 4000 * 1e-5
-        )
-        weights = large.fit(np.zeros(exact.weights.shape), 1e-6).weights
+        x, y, _ = simulated(4000, 3, classes, 0)
+        model = jaxnlm.NLMClassifier(256).fit(x, y)
+        problem, fit = model.problem(x, y)
+        exact = jaxnlm.fit(problem, fit.lam, start=fit.weights)
         gap = abs(
-            jaxnlm.probabilities(problem.design, weights)
-            - jaxnlm.probabilities(problem.design, exact.weights)
+            model.predict_proba(x) - jaxnlm.probabilities(problem.design, exact.weights)
         ).max()
-        ratios = np.divide(large.assess(weights)[0], jaxnlm.criteria(problem, exact))[:4]
+        stated = list(model.summary().facts["criteria"].values())
+        ratios = np.divide(stated, jaxnlm.criteria(problem, exact))[:4]
         rows.append([classes, f"{gap:.0e}", *(f"{ratio - 1:+.1%}" for ratio in ratios)])
     table(
         ["classes", "largest gap in probability", "GIC", "GBIC", "ALO", "degrees of freedom"], rows

@@ -31,12 +31,20 @@ def entry(name, thing, level):
 
 
 def members(cls):
+    """Documented methods and properties, but those that a public parent's entry gives."""
+    seen = set()
     for owner in cls.__mro__:
-        if owner.__module__.startswith("jaxnlm"):
-            for name, member in vars(owner).items():
-                function = getattr(member, "fget", getattr(member, "__func__", member))
-                if not name.startswith("_") and inspect.isfunction(function) and function.__doc__:
-                    yield name, member if isinstance(member, property) else function
+        if owner is not cls and owner.__name__ in jaxnlm.__all__:
+            return
+        for name, member in vars(owner).items():
+            function = getattr(member, "fget", getattr(member, "__func__", member))
+            own = (
+                inspect.isfunction(function) and function.__qualname__ == f"{owner.__name__}.{name}"
+            )
+            ours = own and owner.__module__.startswith("jaxnlm") and function.__doc__
+            if ours and not name.startswith("_") and name not in seen:
+                seen.add(name)
+                yield name, member if isinstance(member, property) else function
 
 
 def module(prefix, things):

@@ -7,7 +7,7 @@ import matplotlib.image
 import numpy as np
 
 import jaxnlm
-from jaxnlm.report.plots.drawing import png
+from jaxnlm.plots.drawing import png
 
 rng = np.random.default_rng(0)
 arm, radius = np.arange(450) % 3, rng.uniform(0.1, 1, 450)

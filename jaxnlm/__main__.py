@@ -1,5 +1,5 @@
 """`python -m jaxnlm`."""
 
-from .cli.main import main
+from ._cli.main import main
 
 main()

@@ -4,9 +4,18 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
+from jaxtyping import install_import_hook
 
-import jaxnlm
+# The tests' time goes to compiling small programs, which optimising only lengthens.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+jax.config.update("jax_disable_most_optimizations", True)
+# Every test runs with shapes checked, and with no silent promotion of dtypes or ranks.
+install_import_hook("jaxnlm", "shapes.checked")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+import jaxnlm  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -14,6 +23,7 @@ settings.register_profile(
     deadline=None,
     database=None,
     max_examples=6,
+    phases=[Phase.explicit, Phase.generate],  # shrinking would compile for minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
@@ -32,8 +42,7 @@ def _release_programs():
 
 @pytest.fixture
 def x64():
-    """Float64, with no silent broadcasting of ranks."""
-    with jax.enable_x64(True), jax.numpy_rank_promotion("raise"):
+    with jax.enable_x64(True):
         yield
 
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnlm
-from jaxnlm.bases.som import lattice
+from jaxnlm._terms.som import lattice
 
 pytestmark = pytest.mark.usefixtures("x64")
 

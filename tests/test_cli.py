@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 import jaxnlm
-from jaxnlm.cli.main import main
+from jaxnlm._cli.main import main
 
 LABELS = np.array(["=1+1", "-1", "NA"])
 
@@ -88,6 +88,7 @@ SAVED = {
 }
 
 
+@pytest.mark.filterwarnings("default:the empty rows")
 @pytest.mark.parametrize("name", SAVED)
 def test_files_as_people_save_them(run, frame, name, tmp_path):
     (tmp_path / "messy").write_bytes(SAVED[name](frame))
@@ -176,7 +177,7 @@ def test_a_second_fit_from_standard_input_compiles_nothing(frame, tmp_path):
     listings = []
     for rows in (90, 80):
         python(
-            "from jaxnlm.cli.main import main; main()",
+            "from jaxnlm._cli.main import main; main()",
             "fit",
             "-",
             "-t",

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import jaxnlm
 from jaxnlm import NLMClassifier
 
 
@@ -25,6 +26,7 @@ def test_scikit_learn_checks(Classifier):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:A worker stopped")  # joblib renews one that has grown
 def test_grid_search_with_several_jobs_and_pickle(Classifier, blobs):
     grid = {f"{Classifier.__name__.lower()}__linear": [True, False]}
     search = GridSearchCV(make_pipeline(StandardScaler(), Classifier()), grid, cv=2, n_jobs=2).fit(
@@ -66,16 +68,16 @@ def test_a_few_columns_are_found_among_thousands_and_none_in_noise():
 def test_roughness_follows_the_data():
     x = np.random.default_rng(0).uniform(-1, 1, (500, 4))
     smooth_rule, box = x[:, 0] * x[:, 1] > x[:, 2] * x[:, 3], (abs(x[:, :2]) < 0.7).all(1)
-    low, high = (NLMClassifier().fit(x, y).model_.basis.roughness for y in (smooth_rule, box))
+    low, high = (NLMClassifier().fit(x, y).model_.term.roughness for y in (smooth_rule, box))
     assert low < 0.3 and high > low + 0.1
 
 
 def test_each_option_takes_effect(blobs):
-    usual = NLMClassifier(10).fit(*blobs).model_.basis
+    usual = NLMClassifier(10).fit(*blobs).model_.term
     options = {"centres": "random", "radial": "gaussian", "learn_scales": False, "linear": False}
     plain = NLMClassifier(10, **options).fit(*blobs).model_
     assert 0 < usual.roughness < 1 and usual.linear > 0 and np.ptp(usual.scales) > 0
-    assert plain.basis.roughness == plain.basis.linear == np.ptp(plain.basis.scales) == 0
+    assert plain.term.roughness == plain.term.linear == np.ptp(plain.term.scales) == 0
     assert plain.facts["settings"]["centres_on_rows"] == 10
 
 
@@ -109,7 +111,7 @@ def test_the_paper_preset_on_ripley(shared):
 def test_a_minimum_cluster_size_keeps_rows_out_of_the_model(blobs):
     for size in (1, 3):
         model = NLMClassifier(min_cluster_size=size).fit(*blobs).model_
-        centres = model.scaler.inverse(model.basis.centres[model.basis.mask])
+        centres = model.scaler.inverse(model.term.centres[model.term.mask])
         on_rows = (abs(centres[:, None] - blobs[0]).max(2).min(1) < 1e-4).sum()
         assert on_rows == model.facts["settings"]["centres_on_rows"] and bool(on_rows) == (
             size == 1
@@ -156,7 +158,7 @@ def test_high_leverage_gives_no_estimate():
 
 
 def test_progress_goes_to_standard_error(blobs, capsys, monkeypatch):
-    monkeypatch.setattr("jaxnlm.pipeline.training._QUIET_SECONDS", 0)
+    monkeypatch.setattr("jaxnlm._classifiers.train._QUIET_SECONDS", 0)
     NLMClassifier(verbose=True).fit(*blobs)
     out, err = capsys.readouterr()
     assert not out and "00:00" in err
@@ -180,3 +182,19 @@ def test_progress_goes_to_standard_error(blobs, capsys, monkeypatch):
 def test_refusals(blobs, options, labels, message):
     with pytest.raises(ValueError, match=message):
         NLMClassifier(**options).fit(blobs[0], blobs[1] if labels is None else labels)
+
+
+def test_the_procedure_as_printed(blobs, x64):
+    x, y = np.vstack([blobs[0], [[30.0, 30]]]), np.append(blobs[1], 0)
+    nus, lams = [2.0, 5.0], [1e-6, 1e-7]
+    model = NLMClassifier.paper(6, criterion="gic", as_printed=True, nus=nus, lams=lams).fit(x, y)
+    centres = np.asarray(jaxnlm.som_basis(x, 6).centres)
+    squares = ((x[:, None] - centres[None]) ** 2).sum(2)
+    members = [squares[squares.argmin(1) == j, j] for j in range(6)]
+    kept = [j for j in range(6) if len(members[j]) > 1]
+    basis = jaxnlm.GaussianBasis(centres[kept], np.array([members[j].mean() for j in kept]))
+    plain = jaxnlm.ridge_penalty(len(kept), symmetric=False)
+    best = jaxnlm.sweep(basis, x, np.eye(3)[y], nus, lams, plain, "gic").best
+    assert len(kept) < 6 and model.summary().facts["settings"]["lam"] == pytest.approx(best.fit.lam)
+    assert_allclose(model.predict_proba(x), best.predict_proba(x), atol=1e-6)
+    assert_allclose(jaxnlm.gic(*model.problem(x, y)), best.value)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import jaxnlm
 from jaxnlm import Penalty, Problem, Status
-from jaxnlm.model.cholesky import inverse_factor
+from jaxnlm._runtime.cholesky import inverse_factor
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -137,3 +137,43 @@ def test_every_factorisation_is_cholesky(m):
     a = a @ a.T + np.eye(m)
     assert_allclose(jax.jit(inverse_factor)(a), np.linalg.inv(np.linalg.cholesky(a)), atol=1e-10)
     assert np.isnan(jax.jit(inverse_factor)(-a)).any()
+
+
+def test_no_finite_optimum_is_a_status():
+    p = problem()
+    for place in (0, 3):
+        lost = p._replace(counts=np.insert(p.counts, place, 0, axis=1))
+        fit = jaxnlm.fit(lost, 0.01, tol=1e-3)
+        assert fit.status == Status.UNBOUNDED and np.isnan(jaxnlm.gbic(lost, fit))
+    assert jaxnlm.fit(lost._replace(penalty=Penalty(np.ones(5))), 0.01).converged
+    marks = np.column_stack([p.design[:, :4], p.counts[:, 0] * (np.arange(60) < 30)])
+    fit = jaxnlm.fit(Problem(marks, p.counts, Penalty(np.array([0.0, 1, 1, 1, 0]))), 0.01)
+    assert fit.status == Status.UNBOUNDED and "separate" in fit.message
+
+
+@pytest.mark.parametrize("route", ["exact", "matrix-free"])
+def test_offsets_are_a_column_of_known_weight(route):
+    p = problem(classes=2)
+    whole = jaxnlm.fit(p._replace(penalty=Penalty(np.array([0.0, 1, 1, 1, 0]))), 0.05).weights
+    offsets = np.outer(p.design[:, 4], [whole[0, 4] + 2, 2])
+    part = Problem(p.design[:, :4], p.counts, jaxnlm.ridge_penalty(3), offsets)
+    assert_allclose(jaxnlm.fit(part, 0.05, route=route).weights, whole[:, :4])
+    assert_allclose(
+        jaxnlm.probabilities(part.design, whole[:, :4], offsets),
+        jaxnlm.probabilities(p.design, whole),
+    )
+
+
+@pytest.mark.parametrize("route", ["exact", "matrix-free"])
+def test_export_with_any_number_of_rows(route):
+    def assess(x, counts):
+        basis = jaxnlm.GaussianBasis(np.eye(4), np.ones(4))
+        p = Problem(basis.design(x), counts, jaxnlm.kernel_penalty(basis, 1.0))
+        return jnp.stack(jaxnlm.criteria(p, jaxnlm.fit(p, 0.01, route=route), route=route))
+
+    (n,) = jax.export.symbolic_shape("n")
+    exported = jax.export.export(jax.jit(assess))(
+        *(jax.ShapeDtypeStruct((n, k), float) for k in (4, 3))
+    )
+    p = problem()
+    assert_allclose(exported.call(p.design[:, 1:], p.counts), assess(p.design[:, 1:], p.counts))

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import jaxnlm
 from jaxnlm import ProductUnitClassifier
-from jaxnlm.search import mutation
+from jaxnlm._classifiers.product import mutation
 
 
 def power_law(seed=0):
@@ -59,7 +59,7 @@ def test_the_printed_formula_is_the_model(options):
     assert model.score(frame, np.array(list("cab"))[y]) > 0.8
     assert ("standard error" in model.formula()) == (options.get("search") != "network")
     if options.get("search") == "evolution":
-        assert np.count_nonzero(model.model_.basis.gains[:6]) < 6
+        assert np.count_nonzero(model.model_.term.terms[0].gains) < 6
 
 
 def test_evolution_builds_several_units_where_one_cannot_do():

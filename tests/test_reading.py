@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from jaxnlm.cli.reading import read_table
-from jaxnlm.pipeline.schema import read_numbers
+from jaxnlm._tables.reading import read_table
+from jaxnlm._tables.schema import read_numbers
 
 
 @pytest.fixture

@@ -11,50 +11,10 @@ from helpers import python, smooth
 from numpy.testing import assert_allclose
 
 import jaxnlm
-from jaxnlm.model.large import Held, LargeProblem
-from jaxnlm.model.sketch import priority_sample, sketch
-
-
-@pytest.mark.parametrize(
-    ("classes", "m", "dtype"), [(2, 40, np.float64), (5, 40, np.float32), (3, 600, np.float32)]
-)
-def test_the_large_route_agrees_with_the_exact(classes, m, dtype):
-    import jax
-
-    x, y, _ = smooth(3000, classes)
-    with jax.enable_x64(True):
-        design = jaxnlm.GaussianBasis(x[:m], np.ones(m)).design(x)
-        problem = jaxnlm.Problem(design, np.eye(classes)[y], jaxnlm.ridge_penalty(m))
-        exact = jaxnlm.fit(problem, 1 / 3000)
-        large = LargeProblem(
-            Held(design.astype(dtype), problem.counts.astype(dtype), False, 1.0), 1.0
-        )
-        fit = large.fit(np.zeros(exact.weights.shape), 1e-8)
-        assert fit.status == jaxnlm.Status.CONVERGED
-        assert_allclose(*(jaxnlm.probabilities(design, f.weights) for f in (fit, exact)), atol=2e-4)
-        assert_allclose(
-            large.assess(fit.weights)[0][:3], jaxnlm.criteria(problem, exact)[:3], rtol=0.01
-        )
-
-
-def test_a_low_rank_posterior_has_the_variances_of_its_blocks(x64):
-    design = np.random.default_rng(0).normal(size=(50, 400))
-    blocks = sketch(design, np.arange(40)[None], np.ones((1, 40)), np.asarray(0.2))
-    covariance = np.linalg.inv(design[:40].T @ design[:40] + 0.2 * np.eye(400))
-    roots = np.asarray(blocks.posterior_roots(np.eye(400)))
-    variances = ((design @ roots[0].T) ** 2).sum(1)
-    assert_allclose(variances, np.diag(design @ covariance @ design.T), rtol=0.3)
-
-
-def test_priority_sampling_keeps_the_large_and_the_total():
-    sizes = np.random.default_rng(0).lognormal(0, 2, (1, 5000))
-    rows, counted = priority_sample(sizes, 500)
-    assert set(np.argsort(-sizes[0])[:50]) <= set(rows[0])
-    assert_allclose(counted.sum(), sizes.sum(), rtol=0.05)
 
 
 def test_a_streamed_fit_uses_every_row_in_any_order(Classifier, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxnlm.pipeline.sample.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("jaxnlm._runtime.plan.SAMPLE_ROWS", 1000)
     x, y, truth = smooth(30_000)
     mapped = np.memmap(tmp_path / "x", np.float64, "w+", shape=x.shape)
     mapped[:] = x
@@ -98,18 +58,18 @@ WORKER = """
 import os, sys
 import jax, numpy as np
 from helpers import smooth
-import jaxnlm, jaxnlm.pipeline.sample, jaxnlm.search.trials
+import jaxnlm, jaxnlm._runtime.plan, jaxnlm._classifiers.trials
 
 rank, port, folder, mode = int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4]
 jax.distributed.initialize(
     f"127.0.0.1:{port}", 2, rank, coordinator_bind_address=f"127.0.0.1:{port}",
     cluster_detection_method="deactivate", heartbeat_timeout_seconds=10,
 )
-jaxnlm.pipeline.sample.SAMPLE_ROWS = 900
+jaxnlm._runtime.plan.SAMPLE_ROWS = 900
 x, y, _ = smooth(3000, 4)
 own = np.array_split(np.argsort(y), [1000])[rank]  # unequal shares, each lacking some class
 if mode == "die" and rank == 1:
-    jaxnlm.search.trials.Trials.fit = lambda *_: os._exit(9)
+    jaxnlm._classifiers.trials.Trials.fit = lambda *_: os._exit(9)
 model = jaxnlm.NLMClassifier(distributed=True).fit(x[own], y[own])
 np.save(f"{folder}/{rank}.npy", model.predict_proba(x))
 """
@@ -141,7 +101,7 @@ def launch(folder, mode):
 def test_two_processes_match_one(tmp_path, monkeypatch):
     for errors, status in launch(tmp_path, "run"):
         assert status == 0, errors[-3000:]
-    monkeypatch.setattr("jaxnlm.pipeline.sample.SAMPLE_ROWS", 900)
+    monkeypatch.setattr("jaxnlm._runtime.plan.SAMPLE_ROWS", 900)
     x, y, _ = smooth(3000, 4)
     first, second = (np.load(tmp_path / f"{k}.npy") for k in range(2))
     assert (first == second).all()

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnlm
-from jaxnlm.search.lines import walk
+from jaxnlm._select.drivers import walk
+from jaxnlm._select.tune import _tune
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -52,7 +53,9 @@ def test_a_fixed_kernel_penalty_keeps_its_rank_in_float32(blobs):
 
 @pytest.mark.parametrize("least", [-7.4, 0.4, 3.0])
 def test_a_walk_finds_a_minimum_on_either_side(least):
-    assert_allclose(walk(lambda at: 9 * (at - least) ** 2, 9 * least**2), least)
+    tried = []
+    walk(lambda at: tried.append(at) or 9 * (at - least) ** 2, 9 * least**2)
+    assert abs(np.array(tried) - least).min() < 1e-9 and len(tried) < abs(least) + 5
 
 
 def test_a_failed_cell_never_wins_and_memory_ignores_the_grid(blobs):
@@ -83,3 +86,62 @@ def test_tune_reaches_the_optimum_of_a_fine_grid(blobs):
     )
     assert tuned.fit.converged and table.best.value - 0.2 < tuned.value < table.best.value + 0.02
     assert tuned.value < tuned.history[0] - 1
+
+
+def test_tune_reads_its_variables_afresh_and_compiles_once(blobs):
+    x, counts, given = jnp.asarray(blobs[0]), np.eye(3)[blobs[1]], {}
+
+    def design_of(bend):
+        return jnp.column_stack([jnp.ones(90), jax.nn.relu(given["x"] * given["gain"] + bend)])
+
+    compiled = []
+    for given["x"], given["gain"] in ((x, 1.0), (x[::-1], 1.0), (x, -1.0)):
+        tuned = jaxnlm.tune(design_of, jnp.zeros(()), counts, steps=3)
+        p = jaxnlm.Problem(design_of(tuned.params), counts, jaxnlm.ridge_penalty(2))
+        assert_allclose(tuned.value, jaxnlm.gbic(p, jaxnlm.fit(p, tuned.fit.lam)))
+        compiled.append(_tune._cache_size())
+    assert np.diff(compiled).tolist() == [0, 1]
+
+
+def test_an_equinox_module_is_tuned(blobs):
+    eqx = pytest.importorskip("equinox")
+    x, y = blobs
+    network = eqx.nn.MLP(2, 3, 4, 1, activation=jnp.tanh, key=jax.random.key(0))
+
+    def design_of(network, x):
+        return jnp.column_stack([jnp.ones(len(x)), jax.vmap(network)(x)])
+
+    tuned = jaxnlm.tune(design_of, network, np.eye(3)[y], args=(x,), steps=20)
+    assert tuned.params.activation is jnp.tanh and tuned.value < tuned.history[0] - 5
+    assert (jaxnlm.as_model(tuned, x, y).predict(np.tile(x, (12, 1)))[:90] == y).mean() > 0.85
+
+
+def test_a_criterion_and_a_measure_of_ones_own_with_offsets(blobs):
+    x, counts = blobs[0], np.eye(3)[blobs[1]]
+    basis, offsets = jaxnlm.GaussianBasis(x[:5], np.ones(5)), np.sin(x[:, :1] * [1, 2, 3])
+
+    def aic(problem, fit):
+        return -2 * jaxnlm.log_likelihood(problem, fit.weights) + charge * jaxnlm.edf(problem, fit)
+
+    def at_new_rows(problem, fit, term, new):
+        return {"proba": jaxnlm.probabilities(term.design(new), fit.weights)}
+
+    for charge in (np.array(2.0), np.array(9.0)):
+        options = {"offsets": offsets, "measure": at_new_rows, "args": (x[:2] + 1,)}
+        table = jaxnlm.sweep(basis, x, counts, NUS, LAMS, criterion=aic, **options)
+        assert_allclose(table.value, table.deviance + charge * table.edf)
+        assert table.best.value == table.value.min()
+    p = jaxnlm.Problem(basis.design(x, NUS[1]), counts, basis.penalty(), offsets)
+    expected = jaxnlm.probabilities(basis.design(x[:2] + 1, NUS[1]), jaxnlm.fit(p, LAMS[2]).weights)
+    assert_allclose(table.measured["proba"][1, 2], expected)
+    tuned = jaxnlm.tune(
+        lambda log_nu, x: basis.design(x, jnp.exp(log_nu)),
+        0.0,
+        counts,
+        args=(x,),
+        criterion=aic,
+        offsets=offsets,
+        measure=lambda problem, fit, log_nu, x: aic(problem, fit),
+    )
+    assert tuned.value < table.best.value + 0.5
+    assert_allclose(tuned.measured, tuned.history)

@@ -56,7 +56,7 @@ def test_imports_are_light(saved):
     python(
         """
         import sys
-        import jaxnlm, jaxnlm.cli.main
+        import jaxnlm, jaxnlm._cli.main
         assert not {"jax", "numpy"} & set(sys.modules)
         jaxnlm.sweep, jaxnlm.verify, jaxnlm.load(sys.argv[1]).predict([[0, 0]])
         assert not {"sklearn", "pandas", "matplotlib", "duckdb"} & set(sys.modules)

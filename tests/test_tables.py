@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnlm
-from jaxnlm.pipeline.categories import find_levels
-from jaxnlm.pipeline.parsing import Unreadable, read_cells
+from jaxnlm._tables.categories import find_levels
+from jaxnlm._tables.parsing import Unreadable, read_cells
 
 
 @pytest.fixture

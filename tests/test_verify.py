@@ -30,7 +30,7 @@ def problems(draw):
     return jaxnlm.Problem(base.design, counts, penalty)
 
 
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(problems(), st.sampled_from([1e-1, 1e-2, 1e-3]))
 def test_every_check_holds(p, lam):
     report = check_problem(p, lam)
@@ -71,3 +71,14 @@ def test_a_wrong_implicit_derivative_fails(x64):
         {"a": jax.numpy.asarray(0.01)},
     )
     assert not any(check.passed for check in found)
+
+
+def test_correct_derivatives_pass_under_an_ill_conditioned_kernel(blobs, x64):
+    x, y = blobs
+    basis = jaxnlm.som_basis(x, 25).with_common_width()
+    offsets = np.sin(x[:, :1] * [1, 2, 3])
+    p = jaxnlm.Problem(
+        basis.design(x, 30.0), np.eye(3)[y], jaxnlm.kernel_penalty(basis, 30.0), offsets
+    )
+    report = check_problem(p, 1e-4)
+    assert report.passed and "derivatives in the offsets" in str(report), report

@@ -6,7 +6,10 @@ import numpy as np
 
 
 class Check(NamedTuple):
-    """One comparison. `error` is None where the check does not apply, and `note` says why."""
+    """One comparison. `error` is None where the check does not apply, and `note` says why.
+
+    An infinite `tolerance` marks a figure that is only stated.
+    """
 
     name: str
     error: float | None
@@ -20,10 +23,12 @@ class Check(NamedTuple):
 
     def __str__(self) -> str:
         if self.error is None:
-            return f"skip  {self.name:<53} {self.note}"
+            return f"skip  {self.name:<60} {self.note}"
+        if self.tolerance == np.inf and self.passed:
+            return f"info  {self.name:<60} off by {self.error:.1%}  {self.note}"
         figures = f"error {self.error:.1e}, allowed {self.tolerance:.1e}"
         return (
-            f"{'ok  ' if self.passed else 'FAIL'}  {self.name:<53} {figures}  {self.note}".rstrip()
+            f"{'ok  ' if self.passed else 'FAIL'}  {self.name:<60} {figures}  {self.note}".rstrip()
         )
 
 
@@ -47,7 +52,8 @@ class Report(NamedTuple):
 
     def __repr__(self) -> str:
         skipped = sum(check.error is None for check in self.checks)
-        held = len(self.checks) - skipped - len(self.failures)
+        stated = sum(check.tolerance == np.inf and check.passed for check in self.checks)
+        held = len(self.checks) - skipped - stated - len(self.failures)
         total = f"{held} hold, {len(self.failures)} fail, {skipped} do not apply"
         return "\n".join([*map(str, self.checks), total])
 

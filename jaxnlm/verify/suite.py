@@ -8,13 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from ..bases.clusters import kmeans_basis
-from ..bases.gaussian import GaussianBasis, kernel_penalty
-from ..bases.product import product_design
-from ..model.fitting import fit
-from ..model.penalty import Penalty, ridge_penalty
-from ..model.problem import Problem, checked
-from ..search.sweep import PenaltyOf
+from .._model.fitting import fit
+from .._model.penalty import Penalty, ridge_penalty
+from .._model.problem import Problem, checked
+from .._runtime import process
+from .._runtime.arrays import cast, inexact_leaves
+from .._select.sweep import PenaltyOf, problem_at
+from .._terms.clusters import kmeans_basis
+from .._terms.gaussian import kernel_penalty
+from .._terms.product import product_design
+from .._terms.term import Term
 from . import checks
 from .checks import Formulas
 from .report import Check, Report
@@ -22,12 +25,43 @@ from .report import Check, Report
 _OURS = Formulas()
 
 
-def _double(tree: Any) -> Any:
-    def cast(leaf: Any) -> Array:
-        array = jnp.asarray(leaf)
-        return array if array.dtype == bool else array.astype(jnp.float64)
+def formula_checks(problem: Problem, lam: Any, formulas: Formulas = _OURS) -> list[Check]:
+    """Every check at the fit to a checked problem, in float64."""
+    fitted = fit(problem, lam)
+    if not fitted.converged:
+        return [Check("the fit converges", np.nan, 0, fitted.message)]
+    return [
+        *checks.matrices(formulas, problem, fitted),
+        checks.gic_trace(formulas, problem, fitted),
+        checks.gbic_integral(formulas, problem, fitted),
+        *checks.alo_refits(formulas, problem, fitted),
+    ]
 
-    return jax.tree.map(cast, tree)
+
+def _check(
+    make: Callable[[dict[str, Any], Array], Problem],
+    params: dict[str, Any],
+    counts: Any,
+    lam: float,
+    formulas: Formulas,
+) -> Report:
+    """Every check on the problem made from some parameters and counts, with derivatives in each."""
+
+    def problem_of(given: dict[str, Any]) -> tuple[Problem, Array]:
+        return checked(make({name: given[name] for name in params}, given["the counts"])), given[
+            "λ"
+        ]
+
+    with process.fitting():
+        given = params | {"λ": lam, "the counts": np.asarray(counts)}
+        given = jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(float), given)
+        found = formula_checks(*problem_of(given), formulas)
+        if len(found) == 1:
+            return Report(tuple(found))
+        # ALO has a kink at a count of exactly 1, so the derivatives are taken beside it.
+        spread = 1.25 + 0.1 * np.cos(np.arange(given["the counts"].size)) ** 2
+        given["the counts"] = given["the counts"] * spread.reshape(given["the counts"].shape)
+        return Report((*found, *checks.implicit_derivatives(problem_of, given)))
 
 
 def check_design(
@@ -47,60 +81,47 @@ def check_design(
         formulas: The formulas under test.
     """
 
-    def problem_of(given: dict[str, Any]) -> tuple[Problem, Array]:
-        design, penalty = design_of({name: given[name] for name in params})
-        return checked(Problem(design, given["the counts"], penalty)), given["λ"]
+    def make(params: dict[str, Any], counts: Array) -> Problem:
+        design, penalty = design_of(params)
+        return Problem(design, counts, penalty)
 
-    with jax.enable_x64(True):
-        given = _double(params | {"λ": lam, "the counts": np.asarray(counts)})
-        problem, rate = problem_of(given)
-        fitted = fit(problem, rate)
-        if not fitted.converged:
-            return Report((Check("the fit converges", np.nan, 0, fitted.message),))
-        found = [
-            *checks.matrices(formulas, problem, fitted),
-            checks.gic_trace(formulas, problem, fitted),
-            checks.gbic_integral(formulas, problem, fitted),
-            *checks.alo_refits(formulas, problem, fitted),
-        ]
-        # ALO has a kink at a count of exactly 1, so the derivatives are taken beside it.
-        given["the counts"] = 1.25 * given["the counts"] + 1e-3 * (1.25 * given["the counts"] == 1)
-        return Report((*found, *checks.implicit_derivatives(problem_of, given)))
+    return _check(make, params, counts, lam, formulas)
 
 
 def check_problem(problem: Problem, lam: float, formulas: Formulas = _OURS) -> Report:
     """Check every formula on one `Problem`, at λ = `lam`."""
-    params = {"the design": problem.design}
-    return check_design(
-        lambda p: (p["the design"], _double(problem.penalty)), params, problem.counts, lam, formulas
-    )
+
+    def make(params: dict[str, Any], counts: Array) -> Problem:
+        return problem._replace(
+            design=params["the design"], offsets=params.get("the offsets"), counts=counts
+        )
+
+    offsets = {} if problem.offsets is None else {"the offsets": problem.offsets}
+    return _check(make, {"the design": problem.design} | offsets, problem.counts, lam, formulas)
 
 
 def check_basis(
-    basis: GaussianBasis,
+    basis: Term,
     x: Float[ArrayLike, "n p"],
     counts: Float[ArrayLike, "n L"],
     nu: float,
     lam: float,
     penalty: Penalty | PenaltyOf | None = None,
 ) -> Report:
-    """Check a Gaussian basis, with derivatives in ν, its centres, its widths and the inputs."""
-
-    def design_of(p: dict[str, Any]) -> tuple[Array, Penalty]:
-        moved = GaussianBasis(p["the centres"], p["the widths"], basis.mask)
-        if callable(penalty):
-            moved = moved.with_common_width() if np.ptp(basis.squared_widths) == 0 else moved
-            return moved.design(p["the inputs"], p["ν"]), penalty(moved, p["ν"])
-        return moved.design(p["the inputs"], p["ν"]), penalty or ridge_penalty(len(basis.centres))
-
-    params = {
-        "ν": nu,
-        "the centres": basis.centres,
-        "the widths": basis.squared_widths,
-        "the inputs": x,
+    """Check any `Term`, with derivatives in ν, in each of its fields and in the inputs."""
+    fields = {name: inexact_leaves(value) for name, value in vars(basis).items()}
+    names = {
+        name: f"the {name.replace('_', ' ')}" for name, (leaves, _) in fields.items() if leaves
     }
-    basis = jax.tree.map(np.asarray, basis)
-    return check_design(design_of, params, counts, lam)
+
+    def make(params: dict[str, Any], counts: Array) -> Problem:
+        moved = basis._replace(
+            **{name: fields[name][1](params[key]) for name, key in names.items()}
+        )
+        return problem_at(params["x"], counts, None, cast(penalty, float), moved, params["ν"])
+
+    params = {"ν": nu, **{key: fields[name][0] for name, key in names.items()}, "x": x}
+    return _check(make, params, counts, lam, _OURS)
 
 
 def check_product_units(

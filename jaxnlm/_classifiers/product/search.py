@@ -1,0 +1,198 @@
+"""From prepared rows to a fitted product-unit model, by either search."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from ..._model.criteria import Criteria
+from ..._model.newton import Status
+from ..._runtime import plan
+from ..._terms.linear import LinearTerm, bounded
+from ..._terms.product import ProductTerm
+from ..._terms.term import Sum
+from ..training import Found, Training, on_grid
+from ..trials import Trial, Trials
+from .elimination import eliminate
+
+Search = Literal["gradient", "evolution", "network"]
+
+MAX_INPUTS = 100
+# Maximum likelihood has no solution on separable classes. This nλ, on standardised terms, gives one.
+_WEAK = 0.03
+# A positive input is used unshifted if its values span at least this ratio.
+_LEAST_RATIO = 1.02
+# A value is wild beyond this many times the range of the middle 94%.
+_FENCE = 10
+
+
+class Options(NamedTuple):
+    """The choices of `ProductUnitClassifier` that the search reads."""
+
+    search: Search = "gradient"
+    max_units: int = 4
+    linear: bool = True
+    population: int = 1000
+    generations: int = 200
+    significance: float = 0.15
+    random_state: int = 0
+
+
+def input_ranges(x: Float[np.ndarray, "n p"], shift_all: bool) -> ProductTerm:
+    """A term without units that holds each input's bounds, shift and scale.
+
+    The bounds lie far outside the data, unless a wild value passes them; then they are the
+    range of the other values. An input that is not positive is mapped to [1, 2].
+    """
+    lower, upper = np.quantile(x, [0.03, 0.97], axis=0, method="nearest")
+    reach = _FENCE * np.where(upper > lower, upper - lower, np.ptp(x, axis=0))
+    tame = (x >= lower - reach) & (x <= upper + reach)
+    least, most = x.min(0, where=tame, initial=np.inf), x.max(0, where=tame, initial=-np.inf)
+    low = np.where(x.min(0) < least, least, lower - reach)
+    high = np.where(x.max(0) > most, most, upper + reach)
+    as_given = (least > 0) & (most > _LEAST_RATIO * least) & (not shift_all)
+    scales = np.where(as_given, np.median(x, axis=0), most - least)
+    shifts = np.where(as_given, 0, least - scales)
+    floors = np.where(as_given, least / scales / 1000, 0.1)
+    return ProductTerm(np.zeros((0, x.shape[1])), shifts, scales, floors, low=low, high=high)
+
+
+def _screen(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The `MAX_INPUTS` columns whose class means differ most, in their own order."""
+    between = (counts.T @ x) ** 2 / counts.sum(0)[:, None]
+    return np.sort(np.argsort(-between.sum(0), kind="stable")[:MAX_INPUTS])
+
+
+def _standardised(
+    ranges: ProductTerm, exponents: np.ndarray, linear: np.ndarray, data: Training
+) -> Sum:
+    """The linear terms that `linear` marks and these units, each with mean 0 and variance 1."""
+
+    def moments(columns: np.ndarray, wanted: Any) -> dict[str, np.ndarray]:
+        means = np.average(columns, 0, data.counts.sum(1))
+        deviations = np.sqrt(np.average((columns - means) ** 2, 0, data.counts.sum(1)))
+        used = wanted & (deviations > 0)
+        return {"means": means, "gains": used / np.where(used, deviations, 1)}
+
+    units, bounds = ranges._replace(exponents=exponents), {"low": ranges.low, "high": ranges.high}
+    straight = LinearTerm(**moments(bounded(data.x, **bounds), linear), **bounds)
+    return straight + units._replace(**moments(units.columns(data.x), exponents.any(1)))
+
+
+class _Proposal(NamedTuple):
+    """What a search for units found, on the screened columns. `weights` are an evolved network's own."""
+
+    exponents: Float[np.ndarray, "m k"]
+    has_linear: bool
+    ridge: float = _WEAK
+    settings: dict[str, Any] | None = None
+    record: list[dict[str, Any]] | None = None
+    weights: Float[np.ndarray, "K m+1"] | None = None
+
+
+def _descended(
+    head: Training,
+    linear: Float[np.ndarray, "n k"],
+    logs: Float[np.ndarray, "n k"],
+    options: Options,
+) -> _Proposal:
+    from .descent import descend
+
+    given = head.group.rows(linear if options.linear else linear[:, :0], logs, head.counts)
+    units = jax.device_get(descend(jax.random.key(options.random_state), *given, options.max_units))
+    record = [
+        {"units": int(size), "charged_gbic": float(value)}
+        for size, value in zip(units.sizes, units.values, strict=True)
+    ]
+    has_linear, ridge = options.linear and bool(units.has_linear), units.lam * head.totals.sum()
+    return _Proposal(units.exponents, has_linear, float(ridge), record=record)
+
+
+def _evolved(head: Training, logs: Float[np.ndarray, "n k"], options: Options) -> _Proposal:
+    from .evolution import evolve
+
+    key, given = (
+        jax.random.key(options.random_state),
+        head.group.rows(logs.astype("f4"), head.counts),
+    )
+    best = jax.device_get(
+        evolve(key, *given, options.max_units, options.population, options.generations)
+    )
+    settings = {"generations": int(best.generations), "fitness": float(best.fitness)}
+    if options.search == "network":
+        return _Proposal(best.exponents, False, settings=settings, weights=best.weights)
+    return _Proposal(best.exponents, options.linear, settings=settings)
+
+
+def search(data: Training, options: Options) -> Found:
+    """Search on the first rows of the sample, then fit to every row."""
+    head, inputs = data.head(plan.head_rows(len(data.totals))), data.x.shape[1]
+    ranges = input_ranges(data.x, options.search != "gradient")
+    linear = _standardised(ranges, ranges.exponents, np.ones(inputs, bool), head).columns(head.x)
+    columns = _screen(linear, head.counts)
+    linear, logs = on_grid(linear[:, columns]), on_grid(ranges.logs(head.x)[:, columns])
+    data.notify("searching for product units")
+    if not inputs:
+        proposal = _Proposal(np.zeros((options.max_units, 0)), False)
+    elif options.search == "gradient":
+        proposal = _descended(head, linear, logs, options)
+    else:
+        proposal = _evolved(head, logs, options)
+    exponents = np.zeros((options.max_units, inputs))
+    # Four digits are all that a reader needs, and the printed formula is then the model itself.
+    exponents[:, columns] = [[float(f"{value:.4g}") for value in row] for row in proposal.exponents]
+    offered = np.isin(np.arange(inputs), columns) & proposal.has_linear
+    terms = _standardised(ranges, exponents, offered, data)
+    settings = {"search": options.search} | (proposal.settings or {})
+    if proposal.weights is not None:
+        return _network_alone(terms, proposal.weights, settings)
+    trials, trial = _fitted(data, terms, columns, proposal.ridge, options)
+    settings["units"] = int(trial.term.terms[1].exponents.any(1).sum())
+    return trials.finish(trial, settings, proposal.record or [])
+
+
+def _fitted(
+    data: Training, terms: Any, columns: Int[np.ndarray, " k"], ridge: float, options: Options
+) -> tuple[Trials, Trial]:
+    """The logit on the terms; for the published method, on those that survive elimination."""
+    # Only the screened terms are fitted, which matters where the inputs are many.
+    linear, units = terms.terms
+    inputs, gains = len(linear.gains), np.concatenate([[1], linear.gains, units.gains])
+    kept = np.concatenate([[0], 1 + columns, np.arange(1 + inputs, len(gains))])
+    design, transform = (
+        terms.design(data.x)[:, kept],
+        (kept[:, None] == np.arange(len(gains))) * 1.0,
+    )
+    trials = Trials(data, len(kept))
+    ridge = max(ridge, 1e-9 * data.totals.sum())
+
+    def refit(used: Bool[np.ndarray, " m"], last: Trial | None) -> Trial:
+        data.notify(f"fitting {used.sum() - 1} terms")
+        start = last.weights * used if last else np.zeros((len(data.totals) - 1, len(kept)))
+        return trials.fit(terms, trials.under_ridge(design * used, transform), ridge, start)
+
+    used = gains[kept] != 0
+    trial = refit(used, None)
+    if options.search == "evolution":
+        trial, used = eliminate(trial, used, refit, options.significance)
+    slopes, heights = np.split((gains * (used @ transform))[1:], [inputs])
+    units = units._replace(gains=heights, exponents=units.exponents * (heights[:, None] != 0))
+    return trials, trial._replace(term=linear._replace(gains=slopes) + units)
+
+
+def _network_alone(terms: Any, weights: np.ndarray, settings: dict[str, Any]) -> Found:
+    """The evolved network with its own weights. They are no optimum, so it has no criteria or posterior."""
+    linear, units = terms.terms
+    gains = units.exponents.any(1) * 1.0
+    return Found(
+        term=linear + units._replace(means=0 * gains, gains=gains),
+        weights=np.insert(weights.astype(float), [1] * len(linear.gains), 0, axis=1),
+        posterior=None,
+        criteria=Criteria(*np.full(5, np.nan)),
+        lam=0.0,
+        status=Status.CONVERGED,
+        route="evolved",
+        settings=settings | {"units": int(gains.sum())},
+        record=[],
+    )

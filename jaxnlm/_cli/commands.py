@@ -1,0 +1,255 @@
+"""What each command does."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import jax
+import numpy as np
+
+from .._classifiers import methods, paper
+from .._classifiers.default import search as default
+from .._classifiers.product import search as product
+from .._classifiers.train import Method, prepare, train
+from .._fitted.model import Model
+from .._fitted.storage import load, save
+from .._report.scores import Scores, score
+from .._runtime.cluster import Group
+from .._tables.files import require_folder
+from .._tables.reading import read_table
+from .._tables.schema import read_numbers
+from .._tables.table import Table, as_text, fold, listed, matcher
+from .._tables.targets import read_labels, read_targets
+from .._tables.writing import write_table
+
+_TABLE_ENDINGS = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods"}
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    """Let Ctrl-C end the process at once. Python would wait for a compiled program to return."""
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
+    """Refuse, before any work, an output that would replace an input or cannot be written."""
+    paths = [Path(output) for output in outputs if output and output != "-"]
+    sources = [os.fstat(sys.stdin.fileno()) if name == "-" else os.stat(name) for name in inputs]
+    for path in paths:
+        if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
+            raise ValueError(
+                f"{path} is an input, and will not be overwritten: choose another name"
+            )
+        require_folder(path)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("--out and --report name the same file")
+
+
+def _refuse_ending(path: str, endings: set[str], what: str) -> None:
+    """A slip in a file's name must not replace a file of another kind."""
+    if (ending := Path(path).suffix.lower()) in endings:
+        raise ValueError(f"{what} cannot be written as {ending}: choose another name than {path}")
+
+
+def _labels(table: Table, position: int) -> np.ndarray:
+    """A column of labels, in which only an empty cell is missing: a class may be named NA."""
+    return np.array([cell or None for cell in table.column(position)], object)
+
+
+def _listed_columns(table: Table, given: tuple[str, ...]) -> list[int]:
+    """The positions of the columns that an option names, one at a time or with commas between."""
+    match = matcher(table.names or ())
+    lists = (text.split(",") if match(text) is None else [text] for text in given)
+    return [table.find(name) for names in lists for name in names]
+
+
+def _refuse_respellings(labels: np.ndarray) -> None:
+    """Yes and yes may be one class or two. Short codes, such as Aa and AA, are taken as two."""
+    seen: dict[str, str] = {}
+    for label in sorted(label for label in set(labels) if label and len(label) > 2):
+        if (first := seen.setdefault(fold(label), label)) != label:
+            raise ValueError(
+                f"the labels {first!r} and {label!r} differ only in case or spacing: respell one"
+            )
+
+
+def _method(kind: str, seed: int, options: dict[str, Any]) -> Method:
+    given = {name: value for name, value in options.items() if value is not None}
+    allowed = {"product-units": product, "paper": paper}.get(kind, default).Options._fields
+    if stray := [name for name in given if name not in allowed]:
+        raise ValueError(f"--{stray[0].replace('_', '-')} does not apply to --model {kind}")
+    if kind == "product-units":
+        return methods.product_units(product.Options(**given, random_state=seed))
+    if kind == "paper":
+        return methods.paper(paper.Options(**given, random_state=seed))
+    return methods.gaussian(default.Options(**given))
+
+
+def _show(result: Any, data: Any, as_json: bool) -> None:
+    click.echo(json.dumps(data, indent=2) if as_json else result)
+
+
+def fit(
+    data: str,
+    target: str,
+    out: str,
+    kind: str,
+    drop: tuple[str, ...],
+    keep: tuple[str, ...],
+    weight: str | None,
+    class_weight: str | None,
+    report: str | None,
+    seed: int,
+    quiet: bool,
+    decimal: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    method = _method(kind, seed, options)
+    if "-" in (out, report):
+        raise ValueError("the model and the report need file names, not -")
+    _check_outputs([data], [out, report])
+    for path in filter(None, (out, report)):
+        _refuse_ending(path, _TABLE_ENDINGS, "a model or a report")
+    table = read_table(data, [target], decimal)
+    position, unused = table.find(target), _listed_columns(table, drop)
+    weights = None
+    if weight is not None:
+        unused.append(table.find(weight))
+        weights = read_numbers(table, unused[-1], "number").values
+    inputs, labels = table.without([position, *unused]), _labels(table, position)
+    _refuse_respellings(labels)
+    with _stoppable():
+        model = train(
+            method,
+            inputs,
+            labels,
+            weights,
+            class_weight,
+            verbose=not quiet,
+            target=table.name(position),
+            keep=[table.name(k) for k in _listed_columns(table, keep)],
+        )
+    save(model, out)
+    if report is not None:
+        from .._report.page import write_report
+
+        write_report(model, inputs, labels, report, weights)
+    _summarise(model, as_json)
+
+
+def _summarise(model: Model, as_json: bool) -> None:
+    result = model.summary()
+    _show(result, result.facts | {"formula": result.formula}, as_json)
+
+
+def summary(model: str, as_json: bool) -> None:
+    _summarise(load(model), as_json)
+
+
+def _read_for(model: Model, data: str, also: tuple[str, ...], decimal: str | None) -> Table:
+    """A table for a model. The category 007 is not 7, nor is 1.234 plain after decimal commas."""
+    verbatim = [c.name for c in model.schema.columns if c.levels or c.spelling == ","]
+    return read_table(data, [*also, *verbatim], decimal)
+
+
+def _inputs(model: Model, table: Table, others: list[int]) -> Table:
+    """A model fitted to an array finds its columns by position, so other columns must go."""
+    as_it_is = model.schema.named or table.shape[1] == model.schema.width
+    return table if as_it_is else table.without(others)
+
+
+def predict(
+    model: str,
+    data: str,
+    out: str,
+    carry: tuple[str, ...],
+    interval: float | None,
+    decimal: str | None,
+    as_json: bool,
+) -> None:
+    _check_outputs([model, data], [out])
+    _refuse_ending(out, {".xls", ".ods", ".npz"}, "predictions")
+    fitted = load(model)
+    table = _read_for(fitted, data, carry, decimal)
+    if table.empty_lines and not carry:
+        warnings.warn(
+            f"the empty rows on line {listed(table.empty_lines)} get no prediction: "
+            "use --id to match the others to their rows",
+            stacklevel=1,
+        )
+    carried = [table.find(name) for name in carry]
+    inputs = _inputs(fitted, table, carried)
+    proba = fitted.predict_proba(inputs)
+    names = [as_text(label) for label in fitted.classes_.tolist()]
+    columns = [(table.name(k), table.column(k)) for k in carried]
+    columns += [("prediction", fitted.classes_[proba.argmax(1)]), *zip(names, proba.T, strict=True)]
+    if interval is not None:
+        lower, upper = fitted.predict_interval(inputs, interval)
+        titles = [f"{name} {side}" for side in ("lower", "upper") for name in names]
+        columns += zip(titles, [*lower.T, *upper.T], strict=True)
+    write_table(columns, out, as_json)
+
+
+def evaluate(model: str, data: str, target: str | None, decimal: str | None, as_json: bool) -> None:
+    fitted = load(model)
+    target = target or fitted.facts["target"] or "label"
+    table = _read_for(fitted, data, (target,), decimal)
+    position = table.find(target)
+    labels = read_labels(_labels(table, position), table, target)
+    proba = fitted.predict_proba(_inputs(fitted, table, [position]))
+    _show_scores(score(fitted.classes_, proba, labels), as_json)
+
+
+def _show_scores(scores: Scores, as_json: bool) -> None:
+    _show(scores, scores._asdict(), as_json)
+
+
+def _check_table(data: str, target: str) -> Any:
+    from .._terms.som import som_basis
+    from ..verify import check_basis
+
+    table = read_table(data, [target])
+    position, group = table.find(target), Group()
+    inputs = table.without([position])
+    targets = read_targets(_labels(table, position), None, inputs, group, target)
+    rows = prepare(inputs, targets, methods.gaussian(default.Options()), group, print).data.head(
+        300
+    )
+    with jax.enable_x64(True):
+        basis = som_basis(rows.x, max(2, 16 // len(targets.classes)))
+    return check_basis(basis, rows.x, rows.counts, 4.0, 1e-2)
+
+
+def verify(data: str | None, target: str, as_json: bool) -> None:
+    from ..verify import check_examples
+
+    with _stoppable():
+        report = check_examples() if data is None else _check_table(data, target)
+    found = [
+        check._asdict()
+        | {"passed": check.passed, "error": check.error if check.error == check.error else None}
+        for check in report.checks
+    ]
+    _show(report, {"passed": report.passed, "checks": found}, as_json)
+    sys.exit(not report.passed)
+
+
+def demo() -> None:
+    from .._estimators.examples import wine
+
+    (inputs, labels), (test_inputs, test_labels) = wine()
+    model = train(methods.gaussian(default.Options()), inputs, labels, None)
+    click.echo(f"{model.summary()}\n\nHeld-out rows")
+    _show_scores(score(model.classes_, model.predict_proba(test_inputs), test_labels), False)

@@ -1,0 +1,128 @@
+"""What the two estimators share: scikit-learn's conventions around the pipeline."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, column_or_1d
+
+from .._classifiers.train import Method, train
+from .._fitted.diagnostics import LeaveOneOut
+from .._fitted.function import Function
+from .._fitted.model import Model
+from .._fitted.summary import Summary
+from .._model.fitting import Fit
+from .._model.problem import Problem
+from .._tables.table import as_table
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier that holds a `Model`."""
+
+    class_weight: Any
+    keep: Sequence[str]
+    verbose: bool
+
+    def _method(self) -> Method:
+        raise NotImplementedError
+
+    def _options(self, kind: Any) -> Any:
+        return kind(*(getattr(self, name) for name in kind._fields))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a table and its labels.
+
+        Args:
+            X: An array, a dict of columns, a list of dicts, or a pandas or polars frame. Columns
+                may hold numbers, text, categories, booleans or dates, with missing values.
+            y: The labels.
+            sample_weight: Whole numbers are frequencies, and equal repeated rows. Other
+                weights are importance weights, whose overall scale does not matter.
+
+        Attributes:
+            model_: The fitted `Model`.
+            classes_: The labels, sorted.
+            search_: Every candidate that the search tried, as a list of dicts.
+            route_: "exact", "matrix-free", "streamed", or "evolved" for a network alone.
+            feature_importances_: Each column's share of the importance.
+        """
+        method, table = self._method(), as_table(X)
+        name = getattr(y, "name", None)
+        if np.shape(np.asarray(y))[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        model = train(
+            method,
+            table,
+            y,
+            sample_weight,
+            self.class_weight,
+            verbose=self.verbose,
+            target=name if isinstance(name, str) else None,
+            keep=[self.keep] if isinstance(self.keep, str) else self.keep,
+        )
+        self.model_, self.classes_, self.n_features_in_ = model, model.classes_, table.shape[1]
+        self.search_, self.route_ = model.facts["search"], model.facts["route"]
+        importance = {column["name"]: column["importance"] for column in model.facts["columns"]}
+        self.feature_importances_ = np.array(
+            [importance[table.name(k)] for k in range(table.shape[1])]
+        )
+        self.__dict__.pop("feature_names_in_", None)
+        if table.names is not None:
+            self.feature_names_in_ = np.array(table.names, object)
+        return self
+
+    @property
+    def _fitted(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
+        return self.model_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label for each row."""
+        return self._fitted.predict(X)
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "n L"]:
+        """Probabilities, with a column for each of `classes_`."""
+        return self._fitted.predict_proba(X)
+
+    def predict_log_proba(self, X: Any) -> Float[np.ndarray, "n L"]:
+        """The logs of `predict_proba`."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95
+    ) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
+        """Lower and upper bounds on each true probability, from the Laplace posterior."""
+        return self._fitted.predict_interval(X, level)
+
+    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> LeaveOneOut:
+        """Each training row's probabilities had it been left out, and its influence."""
+        return self._fitted.leave_one_out(X, y, sample_weight)
+
+    def as_function(self) -> Function:
+        """`predict_proba` as a pure function and a pytree; see `Model.as_function`."""
+        return self._fitted.as_function()
+
+    def draws(self, count: int, random_state: int = 0) -> Function:
+        """Functions drawn from the posterior; see `Model.draws`."""
+        return self._fitted.draws(count, random_state)
+
+    def as_numbers(self, X: Any) -> Float[np.ndarray, "n columns"]:
+        """A table as the array that those functions take; see `Model.as_numbers`."""
+        return self._fitted.as_numbers(X)
+
+    def problem(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Problem, Fit]:
+        """The `Problem` that was solved, and its `Fit`; see `Model.problem`."""
+        return self._fitted.problem(X, y, sample_weight)
+
+    def summary(self) -> Summary:
+        """The settings, criteria, error estimate and columns, for a terminal or a notebook."""
+        return self._fitted.summary()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,1 @@
+"""A fitted model: its predictions, its function, its summary and its file."""

@@ -1,0 +1,58 @@
+"""What a model records about its fit, as plain data. Nothing here concerns a single row."""
+
+import math
+from typing import Any, TypedDict
+
+import numpy as np
+
+from .._terms.term import Sum, Term
+
+
+class ColumnFacts(TypedDict):
+    name: str
+    treatment: str
+    importance: float
+
+
+class TermFacts(TypedDict):
+    description: str
+    lam: float
+
+
+class Facts(TypedDict):
+    model: str
+    target: str | None
+    classes: list[str]
+    totals: list[float]
+    weights: str
+    class_weighted: bool
+    route: str
+    status: str
+    settings: dict[str, Any]
+    terms: list[TermFacts]
+    criteria: dict[str, float | None]
+    left_out_error: list[float] | None
+    left_out_sample: int | None
+    columns: list[ColumnFacts]
+    search: list[dict[str, Any]]
+
+
+def term_facts(term: Term, lam: float) -> list[TermFacts]:
+    """Each term of a model whose fit had this λ."""
+    terms = Sum.of(term)
+    ratios = np.ones(len(terms.terms)) if terms.lams is None else terms.lams
+    return [
+        {"description": str(own.describe()), "lam": float(lam * ratio)}
+        for own, ratio in zip(terms.terms, ratios, strict=True)
+    ]
+
+
+def plain(value: Any) -> Any:
+    """As JSON would give it back, with None for a number that is not finite."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

@@ -1,0 +1,110 @@
+"""A product-unit model as text that a person can read and Python can run."""
+
+import keyword
+import re
+
+import numpy as np
+
+from .._terms.linear import LinearTerm
+from .._terms.product import ProductTerm, product_parts
+from .predictor import Predictor
+
+
+def _variable(name: str) -> str:
+    taken = keyword.iskeyword(name) or re.fullmatch(r"u\d+|X|log_odds|isnan", name)
+    return name if name.isascii() and name.isidentifier() and not taken else f"X[{name!r}]"
+
+
+def _inputs(model: Predictor) -> list[str]:
+    columns, scaler = model.schema.columns, model.scaler
+    names = [_variable(columns[k].name) for k in scaler.sources]
+    for k, code in zip(scaler.flag_sources, scaler.flag_codes, strict=True):
+        name = _variable(columns[k].name)
+        names.append(
+            f"isnan({name})" if np.isnan(code) else f"({name} == {columns[k].levels[int(code)]!r})"
+        )
+    return names
+
+
+def _minus(name: str, value: float) -> str:
+    return f"({name} {'-' if value > 0 else '+'} {abs(value):.15g})" if value else name
+
+
+def _rounded(value: float, deviation: float) -> float:
+    """`value` to about a tenth of `deviation`."""
+    return round(float(value), 1 - int(np.floor(np.log10(deviation))))
+
+
+def formula(model: Predictor) -> str:
+    """The log odds against the last class, with each coefficient's standard error."""
+    if not (parts := product_parts(model.term)):
+        raise ValueError("only a product-unit model has a formula")
+    linear, units = parts
+    names, p = _inputs(model), len(linear.gains)
+    means, gains = np.append(linear.means, units.means), np.append(linear.gains, units.gains)
+    scales = np.where(
+        units.shifts == 0, [float(f"{scale:.2g}") for scale in units.scales], units.scales
+    )
+    # Each printed term is a design column, rescaled and shifted. `combinations` maps the
+    # weights to the printed coefficients.
+    used = np.flatnonzero(gains)
+    combinations = np.zeros((1 + len(used), 1 + len(gains)))
+    combinations[0] = np.append(1, -means * gains)
+    lines: list[str] = []
+    terms = [""]
+    for row, k in enumerate(used.tolist(), 1):
+        combinations[row, 1 + k] = gains[k]
+        if k < p:
+            centre = _rounded(means[k], 1 / gains[k]) if k < len(model.scaler.sources) else 0
+            combinations[0, 1 + k] = (centre - means[k]) * gains[k]
+            terms.append(f" * {_minus(names[k], centre)}")
+            continue
+        exponents = units.exponents[k - p]
+        combinations[row, 1 + k] *= np.exp(exponents @ np.log(scales / units.scales))
+        factors = [
+            f"({_minus(names[j], units.shifts[j])} / {scales[j]:.15g})**{exponents[j]:g}"
+            for j in np.flatnonzero(exponents)
+        ]
+        terms.append(f" * u{len(lines) + 1}")
+        lines.append(f"u{len(lines) + 1} = " + " * ".join(factors))
+
+    free = np.eye(len(model.places))[model.places]
+    contrasts = (free[:-1] - free[-1])[:, :-1]
+    coefficients = contrasts @ model.weights @ combinations.T
+    coefficients[:, 0] += model.offsets[:-1] - model.offsets[-1]
+    errors = None
+    if model.posterior is not None:
+        errors = np.sqrt(
+            np.einsum(
+                "ka,tab,kb->kt", contrasts, model.posterior.of_combinations(combinations), contrasts
+            )
+        )
+    *labels, last = model.classes_.tolist()
+    lines.append("log_odds = {")
+    for k, label in enumerate(labels):
+        lines.append(f"    {label!r}: (")
+        for t, term in enumerate(terms):
+            error = "" if errors is None else f"  # standard error {errors[k, t]:.2g}"
+            lines.append(f"        {coefficients[k, t]:+.9g}{term}{error}")
+        lines.append("    ),")
+    lines += [f"    {last!r}: 0,", "}"]
+    return "\n".join(lines + _notes(model, linear, units, names))
+
+
+def _notes(model: Predictor, linear: LinearTerm, units: ProductTerm, names: list[str]) -> list[str]:
+    """How the columns are read, and the bounds within which the formula holds as it is written."""
+    notes, columns = [], model.schema.columns
+    if any(column.levels for column in columns):
+        notes.append("# Categories are compared as text, ignoring case and spacing.")
+    notes += [f"# {_variable(c.name)} is in days since 1970." for c in columns if c.kind == "date"]
+    for j, median in enumerate(model.scaler.medians):
+        in_unit = units.exponents[:, j].any()
+        if in_unit or linear.gains[j]:
+            floor = units.shifts[j] + units.floors[j] * units.scales[j]
+            raised = in_unit and floor > units.low[j]
+            unit = f", and in a unit to at least {floor:.10g}" if raised else ""
+            notes.append(
+                f"# {names[j]} is clipped to [{units.low[j]:.10g}, {units.high[j]:.10g}]"
+                f"{unit}; if missing, it is {median:.10g}."
+            )
+    return notes

@@ -1,0 +1,83 @@
+"""A fitted model as its user sees it. It needs neither scikit-learn nor the training data."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from .._model.fitting import Fit
+from .._model.problem import Problem
+from .._tables.table import as_table
+from .._terms.product import product_parts
+from .diagnostics import LeaveOneOut, leave_one_out, training_problem
+from .formula import formula
+from .function import Function
+from .predictor import Predictor
+from .summary import Summary
+
+
+class Model(Predictor):
+    """What `jaxnlm.load` returns, and what an estimator holds as `model_`.
+
+    Attributes:
+        classes_: The labels, sorted.
+        facts: What `summary` reports, as plain data.
+    """
+
+    def __repr__(self) -> str:
+        return f"<jaxnlm {self.facts['model']} model of {len(self.classes_)} classes>"
+
+    def summary(self) -> Summary:
+        """The settings, criteria, error estimate and columns, for a terminal or a notebook."""
+        return Summary(self.facts, self.formula() if product_parts(self.term) else None)
+
+    def formula(self) -> str:
+        """A product-unit model's log odds, as Python in the columns' own names and units."""
+        return formula(self)
+
+    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> LeaveOneOut:
+        """Each training row's probabilities had it been left out, and its influence.
+
+        The model keeps no rows, so pass the data that it was fitted to. Nothing is refitted.
+        """
+        return leave_one_out(self, X, y, sample_weight)
+
+    def as_function(self) -> Function:
+        """`predict_proba` as a `Function`, for `jit`, `vmap`, `grad` and `jax.export`."""
+        positions = np.array([column.position for column in self.schema.columns])
+        return Function(*self.parameters, self.places, self.scaler, positions, self.schema.width)
+
+    def draws(self, count: int, random_state: int = 0) -> Function:
+        """A `Function` with `count` sets of weights from the Laplace posterior: f(x) is (count, n, L)."""
+        moves = self.laplace.draws(np.random.default_rng(random_state), count)
+        weights = self.weights + moves.reshape(count, *self.weights.shape)
+        return dataclasses.replace(self.as_function(), weights=weights)
+
+    def as_numbers(self, X: Any) -> Float[np.ndarray, "n columns"]:
+        """A table as a `Function` takes it: categories as codes, dates as days, unused columns as NaN."""
+        matrix = self.schema.encode(as_table(X))
+        numbers = np.full((len(matrix), self.schema.width), np.nan)
+        numbers[:, [column.position for column in self.schema.columns]] = matrix
+        return numbers
+
+    def problem(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Problem, Fit]:
+        """The `Problem` that the model solved, and its `Fit`, for `criteria`, `fit` and the rest.
+
+        Pass the data that it was fitted to. The design has a row for each of X's, and the counts a
+        column for each of `classes_`. A kernel design comes whitened, under a ridge, so that it
+        serves in float32 too. Class weights, which only shift the intercepts afterwards, are left out.
+        """
+        return training_problem(self, X, y, sample_weight)
+
+
+def model_of(given: Any) -> Model:
+    """The `Model` of a fitted estimator, or of a search over one; or a loaded model itself."""
+    estimator = getattr(given, "best_estimator_", given)
+    model = getattr(estimator, "model_", estimator)
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"expected a fitted jaxnlm classifier or a loaded model, not this {type(estimator).__name__}: "
+            "fit it first, or if it is a pipeline pass its last step"
+        )
+    return model

@@ -1,0 +1,153 @@
+"""From a table to probabilities and intervals, a block of rows at a time."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import chain, pairwise
+from statistics import NormalDist
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from .._model.likelihood import log_odds
+from .._model.posterior import Posterior, intervals
+from .._runtime import plan, process
+from .._runtime.compiling import Program, program
+from .._tables.sample import chunks, refuse_infinite
+from .._tables.scaling import Scaler
+from .._tables.schema import Schema
+from .._tables.table import Table, as_table
+from .._terms.term import Term
+from .drift import warn_of_drift
+from .facts import Facts
+from .function import proba_of_inputs
+
+_compiled_proba = Program(proba_of_inputs)
+
+
+@program()
+def _intervals(
+    term: Term, weights: Array, offsets: Array, posterior: Any, z: Array, x: Array
+) -> Array:
+    design = term.design(x)
+    return intervals(log_odds(design, weights) + offsets[:, None], posterior.spread(design), z)
+
+
+@dataclasses.dataclass(repr=False, eq=False)
+class Predictor:
+    """The parts of a fitted model, and its predictions.
+
+    Attributes:
+        classes_: The labels, sorted.
+        places: Each label's row in the log odds, whose order ignores the labels' names.
+        offsets: What the class weights add to each label's log odds.
+        schema: The columns that the model reads.
+        scaler: Turns them into inputs.
+        term: Turns those into a design.
+        weights: The weights on that design.
+        posterior: Their Laplace posterior.
+        facts: What `summary` reports, as plain data.
+    """
+
+    classes_: np.ndarray
+    places: Int[np.ndarray, " L"]
+    offsets: Float[np.ndarray, " L"]
+    schema: Schema
+    scaler: Scaler
+    term: Term
+    weights: Float[np.ndarray, "K m"]
+    posterior: Posterior | None
+    facts: Facts
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label for each row."""
+        return self.classes_[self.predict_proba(X).argmax(1)]
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "n L"]:
+        """Probabilities, with a column for each of `classes_`."""
+        table = as_table(X)
+        return self.proba_of(self._encoded(table), table)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95
+    ) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
+        """Lower and upper bounds on each true probability, from the Laplace posterior."""
+        table = as_table(X)
+        return self.interval_of(self._encoded(table), level, table)
+
+    def _encoded(self, table: Table) -> Float[np.ndarray, "n c"]:
+        matrix = self.schema.encode(table)
+        warn_of_drift(matrix, self.schema, self.scaler)
+        return matrix
+
+    def proba_of(self, matrix: np.ndarray, table: Table | None = None) -> Float[np.ndarray, "n L"]:
+        """`predict_proba` of an encoded matrix."""
+        if plan.predicts_in_numpy(len(matrix)) or not process.can_compile():
+            return self.by_blocks(
+                lambda x, _: proba_of_inputs(*self.parameters, x), matrix, table, compiled=False
+            )
+        return self.by_blocks(
+            lambda x, _: _compiled_proba(*self._on_device, x, effort="full"), matrix, table
+        )
+
+    def interval_of(
+        self, matrix: np.ndarray, level: float, table: Table | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`predict_interval` of an encoded matrix."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+        z = NormalDist().inv_cdf((1 + level) / 2)
+        both = self.by_blocks(
+            lambda x, _: _intervals(*self._on_device, self.laplace, z, x), matrix, table
+        )
+        return both[:, 0], both[:, 1]
+
+    @property
+    def laplace(self) -> Posterior:
+        """The posterior, which an evolved network lacks."""
+        if self.posterior is None:
+            raise ValueError("an evolved network has no posterior: use search='evolution'")
+        return self.posterior
+
+    @cached_property
+    def parameters(self) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The term, the weights and the offsets in the order of the log odds."""
+        return self.term, self.weights, self.offsets[np.argsort(self.places)]
+
+    @cached_property
+    def _on_device(self) -> tuple[Any, Array, Array]:
+        return jax.device_put(self.parameters)
+
+    def by_blocks(
+        self,
+        function: Callable[[np.ndarray, slice], Any],
+        matrix: np.ndarray,
+        table: Table | None,
+        compiled: bool = True,
+    ) -> np.ndarray:
+        """Apply a function of the inputs, giving (…, L, rows), to blocks; returns (n, …, L)."""
+        rows = plan.predicted_rows(
+            len(matrix), max(self.weights.shape[1], len(self.places)), compiled
+        )
+
+        def started() -> Iterator[tuple[slice, Any]]:
+            for span, block in chunks(matrix, rows):
+                if table is not None:
+                    refuse_infinite(block, span.start, self.schema, table)
+                inputs = self.scaler.transform(block)
+                yield span, function(plan.padded(inputs, rows) if compiled else inputs, span)
+
+        result = np.empty(0)
+        with process.compiled(compiled):
+            # JAX works on a block while the next is prepared.
+            for (span, part), _ in pairwise(chain(started(), [(slice(0), None)])):
+                part = np.asarray(part)[..., self.places, : len(matrix) - span.start]
+                if not span.start:
+                    result = np.empty((len(matrix), *part.shape[:-1]))
+                result[span] = part.transpose(-1, *range(part.ndim - 1))
+        return result

@@ -1,0 +1,1 @@
+"""Sizes, compiling, precision, threads, memory and the cluster: all that is not mathematics."""

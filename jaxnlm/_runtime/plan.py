@@ -1,0 +1,221 @@
+"""Every choice that depends on a size: the route, the samples, the blocks and the memory.
+
+The letters are those of the mathematics: n rows, p inputs, m columns of a design, L classes. Under
+`jax.export` n may be a symbol, which counts as large.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+
+Route = Literal["exact", "matrix-free"]
+Effort = Literal["none", "some", "full"]
+
+MAX_ROWS, MAX_CENTRES = 2**31 - 1, 16_384
+# The default search sees so many rows. Gradients, product units and diagnostics see fewer.
+SAMPLE_ROWS, _HEAD_ROWS = 32_768, 2048
+# Loops over so few classes, and sums over twice as many, are written out.
+# XLA then fuses them with their neighbours, where each reduction would be a kernel of its own.
+FEW_CLASSES = 4
+# OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
+# XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
+PANEL, _LARGEST_BY_PANELS, _LARGEST_BY_LAPACK = 31, 400, 600
+# Smaller jobs do not spend time asking how much memory is free.
+TRIFLING_BYTES = 2**26
+
+_LEAST_ROWS, _SMALL_ROWS, _FEW_INPUTS = 160, 1024, 32
+
+
+def bucket(n: int) -> int:
+    """The length that n rows are padded to, so that few programs compile: 160, 256, 384, 512 …"""
+    if n <= _LEAST_ROWS:
+        return _LEAST_ROWS
+    power = 1 << (n - 1).bit_length()
+    if n > 4096:
+        return -(-n // (power // 16)) * (power // 16)
+    return power * 3 // 4 if 256 < n <= power * 3 // 4 else power
+
+
+def padded(array: np.ndarray, length: int) -> np.ndarray:
+    """`array` followed by rows of zeros."""
+    if length == len(array):
+        return array
+    return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
+
+
+def effort(n: int, p: int) -> Effort:
+    """On the smallest inputs a whole fit takes milliseconds, which optimising would not repay."""
+    return "none" if n <= _LEAST_ROWS and p <= _FEW_INPUTS else "some"
+
+
+def in_numpy(cells: int) -> bool:
+    """Whether NumPy passes over an array in less time than compiling would take."""
+    return cells <= 2**18
+
+
+def in_one_product(batch: int, cells: Any) -> bool:
+    """Whether a temporary of `cells` for each item of a batch is small enough to make at once."""
+    return batch == 1 or (isinstance(cells, int) and batch * cells <= 2**22)
+
+
+def cholesky(m: int, crowded: bool) -> Literal["whole", "panels", "halves"]:
+    """How to factorise an m × m matrix. `crowded` says that BLAS has threads of its own."""
+    if jax.default_backend() != "cpu":
+        return "whole"
+    if crowded and 44 < m <= _LARGEST_BY_PANELS:
+        return "panels"
+    return "whole" if m <= _LARGEST_BY_LAPACK else "halves"
+
+
+# Routes and precision
+
+
+def route(n: int, m: int, classes: int) -> Route:
+    """The faster route for a fit and all its criteria."""
+    q = (classes - 1) * m
+    return "exact" if q <= 520 and classes <= 32 and n * q * q <= 4e8 else "matrix-free"
+
+
+def gradient_route(classes: int) -> Route:
+    """A gradient needs the curvature's own derivative, so its exact route ends sooner."""
+    return "exact" if classes <= 3 else "matrix-free"
+
+
+def is_small(n: int) -> bool:
+    """Whether a table is small enough that compiling costs more than fitting."""
+    return n <= _SMALL_ROWS
+
+
+def single_precision(n: int, total: float) -> bool:
+    """Whether float32 repays a design of n rows, and has the digits for their total count."""
+    return not is_small(n) and total < 1e7
+
+
+class Sketching(NamedTuple):
+    """The rows that the matrix-free criteria are computed from. None is all of them.
+
+    Attributes:
+        sizes: How many each class's block may take, ascending; see `choice`.
+        summed: How many the sums over rows take.
+    """
+
+    sizes: tuple[int | None, ...] = (None,)
+    summed: int | None = None
+
+    def choice(self, active: Any) -> Any:
+        """The place of the first size that covers the rows with some curvature, or of the last."""
+        return (active + 1 > np.array(self.sizes[:-1], active.dtype)).sum()
+
+
+def sketching(n: Any, m: int, classes: int, diagonal: bool, rough: bool = False) -> Sketching:
+    """Only under a `diagonal` penalty may a block take under m rows. `rough` serves a search."""
+    blocks = 1 if classes == 2 else classes
+    if not isinstance(n, int) or (not rough and blocks * bucket(n) * m * m <= 2**30):
+        return Sketching()
+    most = 1 << max(9, (8 * m).bit_length() - 1)
+    while diagonal and blocks * min(most, m) * m > 2**28:
+        most //= 2
+    sizes = [1 << k for k in range(min(9, most.bit_length() - 1), most.bit_length())]
+    usable = (size if size < n else None for size in sizes if diagonal or size >= m)
+    return Sketching(tuple(dict.fromkeys(usable)), _HEAD_ROWS if n > _HEAD_ROWS else None)
+
+
+def posterior_draws(blocks: int, rank: int, m: int) -> int | None:
+    """How many draws stand for the roots of a posterior; None if those can be kept whole."""
+    if rank == m and blocks * m * m <= 2**22:
+        return None
+    return min(m, max(64, 2**22 // (blocks * m)))
+
+
+# Samples and blocks of rows
+
+
+def sample_rows(p: int) -> int:
+    """The most rows that a search sees."""
+    return min(SAMPLE_ROWS, max(_HEAD_ROWS, 2**25 // p))
+
+
+def head_rows(classes: int) -> int:
+    """The rows for work that is repeated many times, or needs few."""
+    return max(_HEAD_ROWS, 4 * classes)
+
+
+def clustered_rows(m: int) -> int:
+    """The rows that place m centres."""
+    return max(_HEAD_ROWS, 16 * m)
+
+
+def chunk_rows(p: int) -> int:
+    """The rows of a block that NumPy reads."""
+    return max(1, min(2 * SAMPLE_ROWS, 2**21 // max(p, 1)))
+
+
+def streamed_rows(m: int) -> int:
+    """The rows of a block whose design stays in the processor's cache, or fills an accelerator."""
+    rows = 1 << max(8, (2**20 // m).bit_length() - 1)
+    return rows if jax.default_backend() == "cpu" else 64 * rows
+
+
+def predicts_in_numpy(n: int) -> bool:
+    """Whether NumPy predicts n rows in less time than compiling would take."""
+    return n < 1000
+
+
+def predicted_rows(n: int, m: int, compiled: bool) -> int:
+    """The rows of a block to predict. There are two sizes, so only two programs ever compile."""
+    most = 1 << max(8, (2**18 // m).bit_length())
+    return most if n > most // 2 or not compiled else max(128, most // 8)
+
+
+def evolved_networks(n: int, units: int) -> int:
+    """The networks whose units on n rows stay in the processor's cache."""
+    return max(1, 2**18 // (n * units))
+
+
+def centre_counts(n: int, n_basis: int | None) -> list[int]:
+    """The numbers of centres that a search on n distinct rows may reach, in order."""
+    if n_basis is not None:
+        return [min(n_basis, bucket(n))]
+    sizes = [64 if is_small(n) else 256]
+    most = min(4096, max(256, n // 4))
+    while sizes[-1] < n and 2 * sizes[-1] <= min(most, bucket(n)):
+        sizes.append(2 * sizes[-1])
+    if sizes[-1] == 2048 and most >= 3072:  # half a step, where a whole one is out of reach
+        sizes.append(3072)
+    return sizes
+
+
+def gradient_centres(n: int) -> int:
+    """The centres on which the scales are learned."""
+    return 64 if is_small(n) else 128
+
+
+def verified_shape(classes: int) -> tuple[int, int]:
+    """The rows and columns of a problem that the dense Jacobians of `verify` get through quickly."""
+    return max(300, 2 * classes), 130 // (classes - 1)
+
+
+def can_verify_exactly(n: int, m: int, classes: int) -> bool:
+    """Whether exact criteria take at most about a minute."""
+    q = (classes - 1) * m
+    return (n + q) * q * q <= 2e12
+
+
+# Peak memory, in bytes
+
+
+def sample_bytes(n: int, p: int) -> int:
+    """Of choosing and scaling the sample."""
+    return 56 * min(n, sample_rows(p)) * p
+
+
+def fit_bytes(n: int, p: int, m: int, classes: int, sharded: bool) -> int:
+    """Of a matrix-free fit: designs, their factors, class blocks and row arrays."""
+    blocks = classes * m * m if sharded else min(classes * m * m, 2**28)
+    return 20 * n * m + 48 * m * m + 12 * blocks + 24 * n * p + 80 * n * classes
+
+
+def exact_bytes(n: int, m: int, classes: int) -> int:
+    """Of a dense curvature, its inverse and each row's covariance."""
+    return 64 * (classes * m) ** 2 + 64 * n * (classes**2 + m)

@@ -1,0 +1,1 @@
+"""One objective, and the drivers that minimise it."""

@@ -1,0 +1,166 @@
+"""Decide what each column is, and turn a table into one matrix of numbers and category codes."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.cluster import Group
+from .categories import find_levels, level_codes
+from .identifiers import is_identifier, names_identifier
+from .parsing import MISSING, Reading, Spelling, Unreadable, read_cells
+from .table import Table, as_text, fold, listed, matcher, suggestion
+from .targets import Targets
+
+
+class Column(NamedTuple):
+    """An input that the model reads.
+
+    Attributes:
+        name: Its name, or x0, x1 … in an array.
+        position: Its position in the training table.
+        kind: "number", "date" (read as days) or "category".
+        levels: A category's known values, matched ignoring case and spacing. Others get −1.
+        spelling: How numbers or dates were written, where they came as text.
+    """
+
+    name: str
+    position: int
+    kind: str
+    levels: tuple[str, ...] = ()
+    spelling: Spelling = ""
+
+
+class Schema(NamedTuple):
+    """The columns that a model reads, out of a table of `width` columns."""
+
+    columns: tuple[Column, ...]
+    width: int
+    named: bool
+
+    def encode(self, table: Table) -> np.ndarray:
+        """A matrix with a column for each of `columns`, found by name where both have names."""
+        if self.named and table.names is not None:
+            positions = self._by_name(table)
+        elif table.shape[1] == self.width:
+            positions = [column.position for column in self.columns]
+        else:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but Model is expecting {self.width} features as input"
+            )
+        if isinstance(table.data, np.ndarray) and not any(c.levels for c in self.columns):
+            whole = positions == list(range(table.shape[1]))
+            return table.data if whole else table.data[:, positions]
+        matrix = np.empty((table.shape[0], len(positions)), order="F")
+        for k, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
+            matrix[:, k] = (
+                level_codes(table.column(position), column.levels)
+                if column.levels
+                else read_numbers(table, position, column.kind, column.spelling).values
+            )
+        return matrix
+
+    def _by_name(self, table: Table) -> list[int]:
+        names, own = table.names or (), [column.name for column in self.columns]
+        found = dict(zip(own, map(matcher(names), own), strict=True))
+        # If the model has both T and t, a table's t must not stand in for its T.
+        claims = Counter(found.values())
+        places = {
+            name: k
+            for name, k in found.items()
+            if k is not None and (claims[k] == 1 or names[k] == name)
+        }
+        if absent := [name for name in own if name not in places]:
+            spare = [name for k, name in enumerate(names) if k not in claims]
+            hint = suggestion(absent[0], spare).replace("the columns are", "the other columns are")
+            raise ValueError(
+                f"the model needs these columns, which are missing: {listed(absent)}{hint}"
+            )
+        return list(places.values())
+
+
+def infer_schema(
+    table: Table,
+    targets: Targets,
+    group: Group,
+    keep: Collection[str] = (),
+    all_numbers: bool = False,
+) -> tuple[Schema, np.ndarray, dict[str, str]]:
+    """The schema, the encoded matrix, and why each dropped column was dropped.
+
+    The columns named in `keep` are never taken for identifiers; nor, with `all_numbers`, is any
+    column of numbers.
+    """
+    kept = set(map(table.find, keep))
+    if group.sharded and any(table.column(k).dtype.kind in "OM" for k in range(table.shape[1])):
+        raise ValueError(
+            "a distributed fit takes numeric columns only: encode text and dates first"
+        )
+    if group.sharded or (isinstance(table.data, np.ndarray) and table.names is None):
+        numeric = tuple(Column(table.name(k), k, "number") for k in range(table.shape[1]))
+        schema = Schema(numeric, len(numeric), table.names is not None)
+        return schema, schema.encode(table), {}
+    weights = targets.weights.of(slice(None), table.shape[0])
+    columns, encoded, dropped = [], [], {}
+    for position in range(table.shape[1]):
+        name, cells = table.name(position), table.column(position)
+        kind, values, spelling = _first_reading(table, position)
+        levels = find_levels(cells, weights, position in kept) if kind == "category" else ()
+        suspect = kind == "number" and table.names and table.shape[1] > 1 and position not in kept
+        suspect = suspect and not all_numbers
+        if kind == "category" and not levels:
+            dropped[name] = "identifier or free text"
+        elif suspect and is_identifier(name, values[weights > 0], targets.codes[weights > 0]):
+            dropped[name] = "identifier or row number"
+        else:
+            columns.append(Column(name, position, kind, levels, spelling))
+            encoded.append(level_codes(cells, levels) if levels else values)
+    if not columns:
+        raise ValueError(f"no column can be used: {listed(dropped)} hold identifiers or free text")
+    schema = Schema(tuple(columns), table.shape[1], table.names is not None)
+    untouched = isinstance(table.data, np.ndarray) and not dropped
+    return schema, np.asarray(table.data) if untouched else np.stack(encoded).T, dropped
+
+
+def _first_reading(table: Table, position: int) -> Reading:
+    try:
+        if position not in table.categorical:
+            return read_numbers(table, position)
+    except ValueError:
+        if not names_identifier(table.name(position)):  # those may mix numbers and letters
+            raise
+    return Reading("category", table.column(position))
+
+
+def _distinct(cells: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """A column's distinct folded cells, sorted, and each row's place among them; −1 if missing."""
+    raw = cells.tolist()
+    folded = {cell: "" if cell is None else fold(as_text(cell)) for cell in set(raw)}
+    words = sorted(set(folded.values()) - MISSING)
+    places = {word: k for k, word in enumerate(words)}
+    return words, np.array([places.get(folded[cell], -1) for cell in raw], int)
+
+
+def read_numbers(
+    table: Table, position: int, kind: str | None = None, fitted: Spelling = ""
+) -> Reading:
+    """A column's values as floats, or its cells if it is a category. See `read_cells`."""
+    name, cells = table.name(position), table.column(position)
+    if cells.dtype != object:
+        own = Reading("number", cells)
+        if cells.dtype.kind == "M":
+            own = Reading("date", (cells - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+        if kind not in (None, own.kind) and not np.isnan(own.values).all():
+            raise ValueError(f"column {name!r} holds {own.kind}s, but was fitted on {kind}s")
+        return own
+    words, places = _distinct(cells)
+    sizes = np.bincount(places + 1, minlength=len(words) + 1)[1:]
+    try:
+        reading = read_cells(words, sizes, kind, table.decimal, fitted)
+    except Unreadable as error:
+        row = int((places == words.index(error.cell)).argmax())
+        raise ValueError(f"column {name!r}, {table.row(row)}: {cells[row]!r} {error}") from None
+    if reading is None:
+        return Reading("category", cells)
+    return reading._replace(values=np.append(reading.values, np.nan)[places])

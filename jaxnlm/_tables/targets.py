@@ -1,0 +1,163 @@
+"""Labels, sample weights and class weights."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._runtime.cluster import Group
+from .table import Table, is_missing, listed
+
+MAX_CLASSES = 1_000
+
+
+class Weights(NamedTuple):
+    """Sample weights as counts.
+
+    Attributes:
+        values: Each row's count, or None for one each.
+        reading: How the weights were read: "none", "frequency" or "importance".
+        one_observation: The most that one observation counts, and so that ALO leaves out of
+            equal rows once they are merged.
+    """
+
+    values: Float[np.ndarray, " n"] | None
+    reading: str
+    one_observation: float = 1.0
+
+    def of(self, rows: slice, length: int) -> Float[np.ndarray, " n"]:
+        """The counts of `length` rows."""
+        return np.ones(length) if self.values is None else self.values[rows]
+
+
+class Targets(NamedTuple):
+    """The labels as codes, with their weights.
+
+    Attributes:
+        classes: The sorted labels that have any weight.
+        codes: Each row's place in `classes`; arbitrary where its weight is zero.
+        totals: Each class's total count.
+    """
+
+    classes: np.ndarray
+    codes: Int[np.ndarray, " n"]
+    weights: Weights
+    totals: Float[np.ndarray, " L"]
+
+
+def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
+    """The labels as a vector with none missing."""
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    labels = np.asarray(y)
+    if labels.dtype.kind in "US" and not hasattr(y, "dtype"):
+        labels = np.asarray(y, object)  # NumPy would spell a NaN among strings as "nan"
+    labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
+    if labels.ndim != 1:
+        raise ValueError(f"y should be a 1d array of labels, not of shape {labels.shape}")
+    if len(labels) != table.shape[0]:
+        raise ValueError(f"X has {table.shape[0]} rows, but y has {len(labels)}")
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if labels.dtype == object:
+        missing = np.fromiter(map(is_missing, labels), bool)
+    else:
+        missing = ~np.isfinite(labels) if labels.dtype.kind in "fMm" else np.zeros(1, bool)
+    if missing.any():
+        raise ValueError(
+            f"the label in column {name!r} is missing (NaN) or infinite at {table.row(int(missing.argmax()))}, "
+            f"and in {missing.sum()} row(s) in all: label or remove them"
+        )
+    if labels.dtype == object:
+        kinds = {isinstance(label, str) for label in labels}
+        if len(kinds) > 1:
+            raise ValueError(f"the labels in column {name!r} mix text with other values")
+        return labels if True in kinds else np.array(labels.tolist())
+    return labels
+
+
+def read_targets(y: Any, sample_weight: Any, table: Table, group: Group, name: str) -> Targets:
+    """Check and encode the labels and weights of a fit."""
+    labels = read_labels(y, table, name)
+    given = read_weights(sample_weight, table, group)
+    weights = given.values
+    classes = group.union(np.unique(labels if weights is None else labels[weights > 0]))
+    codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(np.int32)
+    totals = group.sum(np.bincount(codes, weights, len(classes)).astype(float))
+    if len(classes) < 2:
+        raise ValueError(
+            f"column {name!r} has only one class, {classes.tolist()[0]!r}: a classifier needs two"
+        )
+    _refuse_non_classes(classes, float(group.sum(np.asarray(len(labels)))), name)
+    return Targets(classes, codes, given, totals)
+
+
+def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
+    try:
+        values = classes.astype(float) if classes.dtype.kind in "fOU" else np.zeros(1)
+    except (ValueError, TypeError):
+        values = np.zeros(1)
+    if (values != np.round(values)).any() and len(classes) > min(10, max(2, rows / 2)):
+        raise ValueError(
+            f"Unknown label type: column {name!r} looks continuous, with {len(classes):,} different "
+            "values; cut it into classes, or put a letter before each if they are codes"
+        )
+    if len(classes) > max(20, rows / 2):
+        raise ValueError(
+            f"Unknown label type: column {name!r} looks like an identifier or a continuous measurement, "
+            f"with {len(classes):,} different values in {rows:,.0f} rows"
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"column {name!r} has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}"
+        )
+
+
+def read_weights(sample_weight: Any, table: Table, group: Group) -> Weights:
+    """Whole numbers are frequencies. Others are importance weights, whose scale is immaterial."""
+    if sample_weight is None:
+        return Weights(None, "none")
+    weights = np.asarray(sample_weight, float)
+    weights = np.full(table.shape[0], weights) if weights.ndim == 0 else weights
+    if weights.shape != table.shape[:1]:
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {table.shape[0]} rows"
+        )
+    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"weights must be finite and not negative, but {table.row(row)} has {weights[row]}"
+        )
+    largest = group.max(weights.max())
+    if not largest:
+        raise ValueError("every sample weight is zero")
+    if not group.max(np.asarray((weights != np.round(weights)).any())):
+        return Weights(weights, "frequency")
+    # Scaled to Kish's effective sample size, the weights claim the information that they carry.
+    weights = weights / largest
+    heaviest = float(group.sum(weights.sum()) / group.sum(weights @ weights))
+    return Weights(weights * heaviest, "importance", heaviest)
+
+
+def class_offsets(class_weight: Any, targets: Targets) -> np.ndarray:
+    """Class weights, as what they add to each class's log odds after the fit.
+
+    Counting a rare class's rows several times would overfit them unseen by the criteria.
+    """
+    classes = targets.classes.tolist()
+    if class_weight is None:
+        return np.zeros(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return -np.log(targets.totals / targets.totals.mean())
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
+    unknown = [label for label in class_weight if label not in classes]
+    if unknown and any(label not in class_weight for label in classes):
+        raise ValueError(
+            f"class_weight names {listed(unknown)}, but the classes are {listed(classes)}"
+        )
+    weights = np.array([class_weight.get(label, 1) for label in classes], float)
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise ValueError("class weights must be finite, not negative and not all zero")
+    return np.log(np.maximum(weights / weights.max(), 1e-300))

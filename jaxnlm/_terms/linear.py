@@ -1,0 +1,43 @@
+"""Linear terms."""
+
+from typing import Any
+
+from jaxtyping import Float
+
+from .._model.penalty import Penalty, ridge_penalty
+from .._runtime.arrays import AnyArray, namespace
+from .term import Term
+
+
+def by_column(values: Any) -> Any:
+    """A number, or one for each column, in a shape that meets rows."""
+    return values[None] if getattr(values, "ndim", 0) else values
+
+
+def bounded(x: Float[AnyArray, "n p"], low: Any, high: Any) -> Float[AnyArray, "n p"]:
+    """The inputs within their bounds, if they have any."""
+    return x if low is None else namespace(x, low).clip(x, by_column(low), by_column(high))
+
+
+class LinearTerm(Term):
+    """φ_j(x) = (x_j − mean_j) gain_j, under a ridge.
+
+    Attributes:
+        means: One for each input.
+        gains: As a rule the reciprocal of each input's deviation; zero leaves an input out.
+        low: With `high`, bounds that the inputs are first held within; None for none.
+    """
+
+    means: Float[AnyArray, " p"]
+    gains: Float[AnyArray, " p"]
+    low: Float[AnyArray, " p"] | None = None
+    high: Float[AnyArray, " p"] | None = None
+
+    def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n p"]:
+        return (bounded(x, self.low, self.high) - self.means[None]) * self.gains[None]
+
+    def penalty(self) -> Penalty:
+        return ridge_penalty(len(self.gains))
+
+    def describe(self) -> str:
+        return f"linear in {(self.gains != 0).sum()} of {len(self.gains)} inputs"

@@ -1,1 +1,0 @@
-"""Maps from inputs to design matrices, and the clusterings that place them."""

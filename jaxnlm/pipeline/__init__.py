@@ -1,1 +1,0 @@
-"""From a table to a fitted model, its predictions and its file."""

@@ -1,1 +1,0 @@
-"""Searches over smoothing parameters, bases and product units."""
