@@ -49,4 +49,4 @@ from ._terms.product import ProductTerm as ProductTerm, product_design as produc
 from ._terms.radial import RadialTerm as RadialTerm
 from ._terms.som import online_som_basis as online_som_basis, som_basis as som_basis
 from ._terms.spline import SplineBasis as SplineBasis, spline_basis as spline_basis
-from ._terms.term import Sum as Sum, Term as Term
+from ._terms.term import Sum as Sum, Term as Term, static as static

@@ -31,6 +31,16 @@ settings.load_profile("seeded")
 ESTIMATORS = [jaxnlm.NLMClassifier, jaxnlm.ProductUnitClassifier]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _share_programs(tmp_path_factory):
+    """What one worker or module has compiled serves the others. A size limit makes JAX lock it."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    jax.config.update("jax_compilation_cache_dir", str(folder / "programs"))
+    jax.config.update("jax_compilation_cache_max_size", 2**31)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _release_programs():
     """Compiled programs hold memory maps, of which a process may have only so many."""

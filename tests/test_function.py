@@ -35,6 +35,12 @@ def test_the_function_is_predict_proba_under_every_transformation(Classifier, bl
         f(x[:, 1:])
 
 
+def test_the_function_refuses_a_dtype_that_would_round_a_column_away(blobs):
+    x = blobs[0] + [0, 1.7e9]
+    with pytest.raises(ValueError, match=r"'x1'.*jax_enable_x64"):
+        NLMClassifier().fit(x, blobs[1]).as_function()(x)
+
+
 def test_the_function_reads_encoded_text(blobs, x64):
     table = {
         "note": [f"n{k}" for k in range(90)],

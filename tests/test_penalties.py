@@ -79,3 +79,11 @@ def test_the_leaf_that_holds_the_matrix_is_the_penalty(name):
     assert_allclose(gbic(doubled), gbic(penalty, 0.02))
     in_matrix, in_lam = jax.grad(gbic, (0, 1))(penalty, 0.01)
     assert_allclose((in_matrix.matrix * penalty.matrix).sum(), 0.01 * in_lam)
+
+
+@pytest.mark.parametrize("name", ["matrix", "difference"])
+def test_the_determinant_has_its_true_gradient_in_float32(name):
+    with jax.enable_x64(False):
+        penalty = MADE[name]()
+        slopes = jax.grad(lambda own: own.log_det)(penalty).matrix
+    assert_allclose(slopes, np.linalg.pinv(penalty.matrix, 1e-5), atol=1e-3)

@@ -185,3 +185,42 @@ def test_adding_keeps_each_lambda_and_a_penalized_intercept_is_refused():
     assert not jaxnlm.sweep(held, X, COUNTS, [1], [0.1]).converged.any()
     with pytest.raises(ValueError, match="intercept free"):
         NLMClassifier(terms=held).fit(X, Y)
+
+
+class Logs(jaxnlm.Term):
+    def columns(self, x):
+        return jnp.log(x)
+
+    def penalty(self):
+        return jaxnlm.ridge_penalty(2)
+
+
+class Centred(Logs):
+    def columns(self, x):
+        return x - x.mean(0, keepdims=True)
+
+
+def test_a_term_need_not_be_defined_at_zero_but_must_treat_each_row_alone():
+    model = NLMClassifier(terms=Logs()).fit(np.exp(X), Y)
+    assert_allclose(model.feature_importances_.sum(), 1)
+    assert np.isfinite(model.predict_interval(np.exp(X))).all()
+    with pytest.raises(ValueError, match="each row alone"):
+        NLMClassifier(terms=Centred()).fit(X, Y)
+
+
+def test_tuning_a_term_leaves_its_penalty_alone():
+    waves = Waves(np.array([0.6]), 0).with_penalty(jaxnlm.Penalty(np.arange(3.0)))
+    tuned = jaxnlm.tune(lambda term, x: term, waves, COUNTS, args=(X,), steps=5)
+    assert tuned.params.term.frequencies != 0.6
+    assert_allclose(tuned.params.given.matrix, [0, 1, 2])
+
+
+def test_a_model_keeps_fractional_counts_and_infinite_bounds(tmp_path):
+    bounds = np.array([[-np.inf, -1], [np.inf, 1]])
+    best = jaxnlm.sweep(
+        jaxnlm.LinearTerm(np.zeros(2), np.ones(2), *bounds), X, 2.5 * COUNTS, [1], [0.01]
+    ).best
+    jaxnlm.save(jaxnlm.as_model(best, X, 2.5 * COUNTS), tmp_path / "m")
+    model = jaxnlm.load(tmp_path / "m")
+    assert_allclose(model.facts["criteria"]["gbic"], best.value)
+    assert_allclose(jaxnlm.gbic(*model.problem(X, Y, np.full(300, 2.5))), best.value)

@@ -23,16 +23,10 @@ def describe(
 ) -> Facts:
     """The facts behind `Model.summary`."""
     head = data.head(plan.head_rows(len(data.totals)))
-    x, counts = data.group.blocks(
-        *(plan.padded(a, plan.bucket(len(a))) for a in (head.x, head.counts))
-    )
+    given = data.group.blocks(*plan.padded_rows((head.x, head.counts), plan.bucket(len(head.x))))
+    effort = plan.effort(*given[0].shape)
     examined = examine(
-        *model.parameters,
-        model.posterior,
-        x,
-        counts,
-        data.one_observation,
-        effort=plan.effort(*x.shape),
+        *model.parameters, model.posterior, *given, data.one_observation, effort=effort
     )
     weights = head.counts @ (data.totals / head.totals)
     rows = np.asarray(examined.rows).transpose(2, 0, 1)[: len(weights)]

@@ -21,20 +21,33 @@ from .._select.objective import Objective
 from .._terms.term import Sum, Term
 from .train import Method, train
 from .training import Found, Training
-from .trials import Trials
+from .trials import Trials, compiled_design
 
 # A weak normal prior on each log λ, about the value at which its term has unit variance.
 _DEVIATION, _REACH, _EVALUATIONS = 4.0, 14.0, 40
 
 
 def _on_host(term: Term) -> Term:
+    for path, leaf in jax.tree.leaves_with_path(term):
+        if np.asarray(leaf).dtype.kind in "OUS":
+            raise TypeError(
+                f"term{jax.tree_util.keystr(path)} is no array: declare it jaxnlm.static()"
+            )
     return jax.tree.map(lambda a: np.asarray(a, float if is_inexact(a) else None), term)
 
 
 def _trials(data: Training, term: Term, exact: bool) -> Trials:
-    m = jax.eval_shape(term.design, data.x).shape[1]
-    process.require_memory(data.fit_bytes(m), "use terms with fewer columns")
-    return Trials(data, m, exact=exact, symmetric=term.penalty().symmetric)
+    few = term.design(data.x[:2])
+    process.require_memory(data.fit_bytes(few.shape[1]), "use terms with fewer columns")
+    trials = Trials(data, few.shape[1], exact=exact, symmetric=term.penalty().symmetric)
+    if not np.allclose(
+        few, compiled_design(term, trials.x)[: len(few)], 1e-4, 1e-6, equal_nan=True
+    ):
+        raise ValueError(
+            "a term's columns must depend only on its fields and on each row alone: make a field "
+            "of any statistic of x, and of any variable that it reads"
+        )
+    return trials
 
 
 def _usual_ridge(term: Term, trials: Trials) -> float:
@@ -127,22 +140,13 @@ def as_model(result: Any, X: Any, y: Any, sample_weight: Any = None) -> Model:
         )
     if np.ndim(result.fit.status) or not result.fit.converged:
         raise ValueError(f"a model needs one fit that converged: {result.fit.message}")
-    term, lam, given = (
-        _on_host(result.term),
-        float(result.fit.lam),
-        np.asarray(result.fit.weights, float),
-    )
+    term, lam = _on_host(result.term), float(result.fit.lam)
+    given = np.asarray(result.fit.weights, float)
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:
-        rows, labels = np.nonzero(counts := np.asarray(y))
-        X = (
-            {name: np.asarray(X[name])[rows] for name in X.columns}
-            if hasattr(X, "columns")
-            else np.asarray(X)[rows]
-        )
-        y, sample_weight = (
-            labels,
-            None if (counts[rows, labels] == 1).all() else counts[rows, labels],
-        )
+        rows, y = np.nonzero(counts := np.asarray(y))
+        named = {name: np.asarray(X[name])[rows] for name in getattr(X, "columns", ())}
+        X = named or np.asarray(X)[rows]
+        sample_weight = None if (counts[rows, y] == 1).all() else counts[rows, y]
 
     def refit(data: Training) -> Found:
         mismatch = ValueError(
@@ -161,4 +165,5 @@ def as_model(result: Any, X: Any, y: Any, sample_weight: Any = None) -> Model:
             raise mismatch
         return found
 
-    return train(Method("Given-term", "given", refit, sorted_classes=True), X, y, sample_weight)
+    method = Method("Given-term", "given", refit, sorted_classes=True, counted=True)
+    return train(method, X, y, sample_weight)

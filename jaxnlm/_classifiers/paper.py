@@ -50,10 +50,8 @@ def search(data: Training, sizes: Sequence[int], options: Options) -> Found:
     floor = 0.99 * GIC_LEAST_LAMBDA if criterion == "gic" and not printed else 0
     nus = _NUS if options.nus is None else np.asarray(options.nus, float)
     lams = _LAMS[floor <= _LAMS] if options.lams is None else np.asarray(options.lams, float)
-    bases, penalty = (
-        stack_bases([cluster(m) for m in sizes]),
-        ridge_penalty(max(sizes), not printed),
-    )
+    bases = stack_bases([cluster(m) for m in sizes])
+    penalty = ridge_penalty(max(sizes), not printed)
     data.notify("sweeping ν and λ")
     table = jax.device_get(sweep(bases, x, counts, nus, lams, penalty, criterion))
     chosen, nu, fit, *_ = table.best
@@ -76,11 +74,8 @@ def search(data: Training, sizes: Sequence[int], options: Options) -> Found:
         for (i, j), value in np.ndenumerate(values[size])
     ]
     start = fit.weights[:, np.append(True, chosen.mask)]
-    term = (
-        basis.with_penalty(jax.device_get(ridge_penalty(len(basis.centres), False)))
-        if printed
-        else basis
-    )
+    ridge = jax.device_get(ridge_penalty(len(basis.centres), not printed))
+    term = basis.with_penalty(ridge) if printed else basis
     trials = Trials(data, start.shape[1], exact=options.exact, symmetric=not printed)
     trial = trials.fit(term, trials.whiten(term), float(fit.lam * data.counts.sum()), start)
     on_rows = {row.tobytes() for row in data.x.astype("f4")} & {

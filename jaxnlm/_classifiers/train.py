@@ -10,7 +10,7 @@ from .._fitted.model import Model
 from .._model.newton import Status
 from .._runtime import plan, process
 from .._runtime.cluster import Cluster, Group
-from .._runtime.plan import MAX_ROWS, padded
+from .._runtime.plan import MAX_ROWS, padded_rows
 from .._tables.sample import chunks, column_ranges, select
 from .._tables.scaling import Scaler, Style, fit_scaler
 from .._tables.schema import Schema, infer_schema
@@ -26,7 +26,7 @@ class Method(NamedTuple):
     """A kind of model: its name, the inputs that it takes, and its search.
 
     With `sorted_classes` the last label is the reference, as C = I needs. Otherwise the classes
-    take an order that does not depend on their names.
+    take an order that does not depend on their names. With `counted`, any sample weights are counts.
     """
 
     name: str
@@ -34,6 +34,7 @@ class Method(NamedTuple):
     search: Callable[[Training], Found]
     distributed: bool = False
     sorted_classes: bool = False
+    counted: bool = False
 
 
 class Prepared(NamedTuple):
@@ -76,12 +77,10 @@ def prepare(
         counts[np.arange(len(block)), places[codes]] = weights
         return scaler.transform(block), counts
 
-    def blocks(rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def blocks(rows: int) -> Iterator[list[np.ndarray]]:
         for span, block in chunks(matrix, rows):
-            inputs, counts = rows_of(
-                block, targets.codes[span], targets.weights.of(span, len(block))
-            )
-            yield padded(inputs, rows), padded(counts, rows)
+            weights = targets.weights.of(span, len(block))
+            yield padded_rows(rows_of(block, targets.codes[span], weights), rows)
 
     inputs, counts = rows_of(sample, targets.codes[chosen.rows], chosen.weights)
     data = Training(
@@ -118,7 +117,7 @@ def train(
         raise ValueError(f"X has {table.shape[0]:,} rows, over the limit of {MAX_ROWS:,} a process")
     with process.fitting(), _progress(verbose) as notify:
         group = Cluster() if method.distributed else Group()
-        targets = read_targets(y, sample_weight, table, group, target or "y")
+        targets = read_targets(y, sample_weight, table, group, target or "y", method.counted)
         offsets = class_offsets(class_weight, targets)
         prepared = prepare(table, targets, method, group, notify, keep)
         data, places, schema, scaler, dropped = prepared
@@ -127,17 +126,8 @@ def train(
             raise RuntimeError(
                 f"no candidate model could be fitted: {Status(found.status).message}"
             )
-        model = Model(
-            targets.classes,
-            places,
-            offsets,
-            schema,
-            scaler,
-            found.term,
-            found.weights,
-            found.posterior,
-            {},  # type: ignore[typeddict-item]
-        )
+        fitted = found.term, found.weights, found.posterior
+        model = Model(targets.classes, places, offsets, schema, scaler, *fitted, {})  # type: ignore[typeddict-item]
         model.facts = describe(model, method.name, target, found, data, targets, dropped)
         return model
 

@@ -1,6 +1,6 @@
 """What a search is given, and what it returns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._runtime import plan
 from .._runtime.cluster import Group
 from .._terms.term import Term
 
-Blocks = Callable[[int], Iterable[tuple[Float[np.ndarray, "b p"], Float[np.ndarray, "b L"]]]]
+Blocks = Callable[[int], Iterable[Sequence[np.ndarray]]]
 
 
 def on_grid(inputs: np.ndarray) -> np.ndarray:
@@ -32,7 +32,8 @@ class Training(NamedTuple):
         size: The length of the whole sample.
         totals: Each class's count in all the data.
         one_observation: The most of a count that ALO leaves out.
-        blocks: Gives all this process's rows, in blocks of a given length; None if the sample is all of them.
+        blocks: Gives all this process's x and counts, in blocks of a given length; None if the
+            sample is all of them.
         group: The processes.
         notify: Is told of each step taken.
     """

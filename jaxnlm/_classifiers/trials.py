@@ -40,7 +40,7 @@ class Trial(NamedTuple):
         return posterior_of(self.curvature, self.white.transform)
 
 
-_design = Program(lambda term, x: term.design(x))
+compiled_design = Program(lambda term, x: term.design(x))
 
 
 @program()
@@ -87,10 +87,8 @@ class Trials:
         self.route = plan.route(data.size, m, len(data.totals)) if symmetric else "exact"
         self.exact = exact or not symmetric
         single = mixed and not self.exact and self.route != "exact"
-        dtype = (
-            np.float32 if single and plan.single_precision(data.size, self.totals.sum()) else float
-        )
-        self.x, self.counts = data.group.rows(data.x, data.counts.astype(dtype))
+        single = single and plan.single_precision(data.size, self.totals.sum())
+        self.x, self.counts = data.group.rows(data.x, data.counts.astype("f4" if single else "f8"))
 
     def whiten(self, term: Term) -> White:
         problem, transform = _whitened(term, self.x, self.counts)
@@ -134,7 +132,7 @@ class Trials:
         """A candidate fitted closely and to every row, with the criteria and posterior of that fit."""
         data, route = self.data, self.route
         if data.blocks or route != "exact":
-            route = "exact" if self.exact else "matrix-free"
+            route = "exact" if self.exact else route
             trial = self._refitted(trial, route)
         return Found(
             term=trial.term,
@@ -143,7 +141,7 @@ class Trials:
             criteria=trial.criteria,
             lam=trial.ridge / data.totals.sum(),
             status=trial.status,
-            route="streamed" if data.blocks and route != "exact" else route,
+            route="streamed" if data.blocks and not self.exact else route,
             settings=settings,
             record=record,
         )
@@ -154,10 +152,8 @@ class Trials:
             needed = plan.exact_bytes(len(problem.design), trial.weights.shape[1], len(data.totals))
             process.require_memory(needed, "lower n_basis, or do without exact criteria")
         rows = HostRows(problem, data.totals.sum(), data.group.sharded, rough=False)
-        start, lent = (
-            trial.weights,
-            trial.curvature if isinstance(trial.curvature, ClassBlocks) else None,
-        )
+        start = trial.weights
+        lent = trial.curvature if isinstance(trial.curvature, ClassBlocks) else None
         if data.blocks:
             # The sample holds the classes more evenly than the data.
             factors = data.totals / self.totals
@@ -188,6 +184,6 @@ class Trials:
             data.notify(f"fitting every row: pass {passes}")
             for block in data.blocks(rows) if data.blocks else ():
                 x, counts = data.group.blocks(*block)
-                yield _design(term, x), counts
+                yield compiled_design(term, x), counts
 
         return blocks

@@ -138,7 +138,7 @@ def _training_rows(
     """The table, each label's place among the classes, each row's count, and one observation's."""
     table = as_table(x)
     labels = read_labels(y, table)
-    given = read_weights(sample_weight, table, Group())
+    given = read_weights(sample_weight, table, Group(), model.facts["weights"] == "frequency")
     weights, codes = given.of(slice(None), len(labels)), label_codes(model.classes_, labels)
     if (unknown := (codes < 0) & (weights > 0)).any():
         raise ValueError(
@@ -150,15 +150,11 @@ def _training_rows(
 def _require_fitted_to(
     model: Predictor, codes: np.ndarray, weights: np.ndarray, deviance: float
 ) -> None:
-    totals, criteria = (
-        np.bincount(np.maximum(codes, 0), weights, len(model.classes_)),
-        model.facts["criteria"],
-    )
+    totals = np.bincount(np.maximum(codes, 0), weights, len(model.classes_))
+    criteria, same = model.facts["criteria"], np.allclose(totals, model.facts["totals"])
     # Files of format 1 hold the deviance of a fit that had not quite converged.
     slack = 1 + 0.02 * abs(criteria["gbic"] or np.inf)
-    if abs(deviance - (criteria["deviance"] or 0)) > slack or not np.allclose(
-        totals, model.facts["totals"]
-    ):
+    if abs(deviance - (criteria["deviance"] or 0)) > slack or not same:
         raise ValueError("these are not the rows, labels and weights that the model was fitted to")
 
 
@@ -167,29 +163,20 @@ def _white_problem(
     term: Term, weights: Float[Array, "K m"], x: Float[Array, "n p"], counts: Float[Array, "n L"]
 ) -> tuple[Problem, Array, Array]:
     problem = checked(Problem(term.design(x), counts, term.penalty()))
-    white = whitened(problem)
-    return (
-        white.problem,
-        white.white(weights),
-        2 * misfit(log_odds(problem.design, weights), counts.T),
-    )
+    white, deviance = whitened(problem), 2 * misfit(log_odds(problem.design, weights), counts.T)
+    return white.problem, white.white(weights), deviance
 
 
 def training_problem(model: Predictor, x: Any, y: Any, sample_weight: Any) -> tuple[Problem, Fit]:
     """`Model.problem`."""
     table, codes, weights, one_observation = _training_rows(model, x, y, sample_weight)
-    matrix, (_, m), _ = (
-        np.asarray(model.schema.encode(table), float),
-        model.weights.shape,
-        model.laplace,
-    )
+    matrix, _ = np.asarray(model.schema.encode(table), float), model.laplace
     refuse_infinite(matrix, 0, model.schema, table)
     counts = (codes[:, None] == np.arange(len(model.classes_))) * weights[:, None]
     free = with_reference(model.weights)[model.places]
     with process.fitting():
-        process.require_memory(
-            24 * len(matrix) * m, "a Problem holds its whole design, so fit to fewer rows"
-        )
+        needed = 24 * len(matrix) * model.weights.shape[1]
+        process.require_memory(needed, "a Problem holds its whole design, so fit to fewer rows")
         given = model.term, free[:-1] - free[-1], model.scaler.transform(matrix), counts
         problem, white, deviance = jax.tree.map(np.array, _white_problem(*given))
     _require_fitted_to(model, codes, weights, float(deviance))

@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Real
 
 from .._tables.categories import MAX_LEVELS
 from .._tables.scaling import Scaler
@@ -16,7 +16,7 @@ _LEAST_ROWS, _SAMPLED_ROWS = 20, 64
 _FAR = 5.0
 
 
-def warn_of_drift(matrix: Float[np.ndarray, "n c"], schema: Schema, scaler: Scaler) -> None:
+def warn_of_drift(matrix: Real[np.ndarray, "n c"], schema: Schema, scaler: Scaler) -> None:
     """Look at rows spread over an encoded matrix."""
     if len(matrix) < _LEAST_ROWS:
         return

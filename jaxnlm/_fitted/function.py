@@ -5,12 +5,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from .._model.likelihood import normalise
 from .._runtime.arrays import AnyArray, cast, floating
 from .._tables.scaling import Scaler
-from .._terms.term import Term
+from .._tables.table import listed
+from .._terms.term import Term, static
 
 
 def proba_of_inputs(
@@ -35,6 +37,7 @@ class Function:
     Attributes:
         term: The model's `Term`, of the scaled inputs.
         weights: On its design. With a leading axis of draws, the result has that axis too.
+        fine: The columns that float32 cannot hold.
     """
 
     term: Term
@@ -43,7 +46,8 @@ class Function:
     places: Int[AnyArray, " L"]
     scaler: Scaler
     positions: Int[AnyArray, " c"]
-    width: int = dataclasses.field(metadata={"static": True})
+    width: int = static()
+    fine: tuple[str, ...] = static()
 
     def __call__(self, x: Any) -> Float[Array, "*rows L"]:
         x = floating(x)
@@ -51,7 +55,12 @@ class Function:
             raise ValueError(
                 f"x must have shape (n, {self.width}) or ({self.width},), not {x.shape}"
             )
-        own = cast(self, x.dtype)
+        if self.fine and x.dtype != np.float64:
+            raise ValueError(
+                f"{x.dtype} has too few digits for column {listed(self.fine)}, whose values lie "
+                "close together and far from zero: set jax_enable_x64, and pass float64"
+            )
+        own = jax.tree.map(jnp.asarray, cast(self, x.dtype))
         inputs = own.scaler.transform(jnp.atleast_2d(x)[:, own.positions])
 
         def proba(weights: ArrayLike) -> Array:

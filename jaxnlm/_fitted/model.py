@@ -45,8 +45,10 @@ class Model(Predictor):
 
     def as_function(self) -> Function:
         """`predict_proba` as a `Function`, for `jit`, `vmap`, `grad` and `jax.export`."""
-        positions = np.array([column.position for column in self.schema.columns])
-        return Function(*self.parameters, self.places, self.scaler, positions, self.schema.width)
+        scaler, (columns, width, _) = self.scaler, self.schema
+        positions = np.array([column.position for column in columns])
+        fine = tuple(columns[k].name for k in scaler.sources[scaler.beyond_float32()])
+        return Function(*self.parameters, self.places, scaler, positions, width, fine)
 
     def draws(self, count: int, random_state: int = 0) -> Function:
         """A `Function` with `count` sets of weights from the Laplace posterior: f(x) is (count, n, L)."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Real
 
 from .._model.likelihood import log_odds
 from .._model.posterior import Posterior, intervals
@@ -80,7 +80,7 @@ class Predictor:
         table = as_table(X)
         return self.interval_of(self._encoded(table), level, table)
 
-    def _encoded(self, table: Table) -> Float[np.ndarray, "n c"]:
+    def _encoded(self, table: Table) -> Real[np.ndarray, "n c"]:
         matrix = self.schema.encode(table)
         warn_of_drift(matrix, self.schema, self.scaler)
         return matrix
@@ -140,7 +140,7 @@ class Predictor:
                 if table is not None:
                     refuse_infinite(block, span.start, self.schema, table)
                 inputs = self.scaler.transform(block)
-                yield span, function(plan.padded(inputs, rows) if compiled else inputs, span)
+                yield span, function(plan.repeated(inputs, rows) if compiled else inputs, span)
 
         result = np.empty(0)
         with process.compiled(compiled):

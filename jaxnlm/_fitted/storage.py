@@ -122,8 +122,11 @@ def load(path: str | os.PathLike[str], terms: Iterable[Any] = ()) -> Model:
 
 def _require_finite(arrays: dict[str, np.ndarray]) -> None:
     for key, array in arrays.items():
-        if array.dtype.kind == "f" and key != "scaler.flag_codes" and not np.isfinite(array).all():
-            raise ValueError(f"{key} is not finite, as every array in a model file must be")
+        if array.dtype.kind != "f" or key == "scaler.flag_codes":
+            continue
+        # A term's bounds may be infinite.
+        if (np.isnan(array) if key.startswith("term") else ~np.isfinite(array)).any():
+            raise ValueError(f"{key} is not finite, as the arrays of a model file must be")
 
 
 def _assemble(

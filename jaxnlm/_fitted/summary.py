@@ -8,7 +8,7 @@ from .facts import Facts
 _MOST_COLUMNS = 60
 _WEIGHTS = {
     "none": "none",
-    "frequency": "whole numbers, read as repeated rows",
+    "frequency": "counts, read as repeated rows",
     "importance": "not whole numbers, read as importance weights",
 }
 _ROUTES = {

@@ -54,18 +54,19 @@ class Penalty:
         if len(shape) == 1:
             self.matrix = jnp.where(self.matrix < 0, jnp.nan, self.matrix)
             return
-        if factor is not None:
+        if factor is not None and factor is not False:
             return
         if rank is None or log_det is None:
-            # NumPy's float64 has digits that JAX's float32 is about to lose.
-            finer = isinstance(matrix, np.ndarray) and matrix.dtype == np.float64 != dtype
-            given = matrix if finer else self.matrix
-            given, null = null_space((given + given.T) / 2, rank)
-            self.matrix = jnp.asarray(given, dtype)
-            if not finer:
-                self._null = null
+            own = (
+                matrix if isinstance(matrix, np.ndarray) and matrix.dtype == float else self.matrix
+            )
+            own, null = null_space((own + own.T) / 2, rank)
+            self.matrix = jnp.asarray(own, dtype)
+            # NumPy's float64 may have digits that the rank needs and JAX's float32 loses.
+            if own.dtype == dtype or rank_of(null_space(own.astype(dtype))[1]) == rank_of(null):
+                self._null = jnp.asarray(null, dtype)
                 return
-            rank, log_det = rank_of(null), positive_log_det(filled_factor(given, null), null)
+            rank, log_det = rank_of(null), positive_log_det(filled_factor(own, null), null)
         rank, log_det = jnp.asarray(rank, dtype), jnp.asarray(log_det, dtype)
         self._stated = rank, log_det - rank * self._log_scale
 
@@ -185,24 +186,20 @@ def difference_penalty(
     sizes = (shape,) if isinstance(shape, int) else tuple(shape)
     if min(sizes) < 3:
         raise ValueError(f"second differences need at least 3 centres an axis, not {sizes}")
-    matrix, values = np.zeros((1, 1)), np.zeros(1)
+    matrix = np.zeros((1, 1))
     for size in sizes:
         steps = np.diff(np.eye(size), 2, axis=0)
         matrix = np.kron(matrix, np.eye(size)) + np.kron(np.eye(len(matrix)), steps.T @ steps)
-        values = np.add.outer(values, np.append([0, 0], np.linalg.eigvalsh(steps @ steps.T)))
-    positive = values[values > 0]
-    if intercept:
-        matrix = np.pad(matrix + 1 / len(matrix), (1, 0))
-    return Penalty(
-        matrix, symmetric, rank=len(positive) + intercept, log_det=np.log(positive).sum()
-    )
+    rank = len(matrix) - 2 ** len(sizes) + intercept
+    matrix = np.pad(matrix + 1 / len(matrix), (1, 0)) if intercept else matrix
+    return Penalty(matrix, symmetric, rank=rank)
 
 
 def penalty_sum(parts: Sequence[Any], weights: Any, symmetric: bool = True) -> Penalty:
     """K = Σ weights_i K_i for penalties that overlap, differentiable in the weights and the parts.
 
     The rank and the log determinant come from the parts, so they stay right where one weight
-    drowns another.
+    drowns another. Differentiate in those, not in the result's `matrix`.
 
     Args:
         parts: Positive semi-definite matrices of one shape, or `Penalty` objects.

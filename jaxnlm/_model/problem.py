@@ -65,7 +65,7 @@ def flaws(problem: Problem) -> Callable[[Float[Array, ""]], Int[Array, ""]]:
     penalty, totals = problem.penalty, problem.counts.sum(0)
     arrays = jax.tree.leaves(problem._replace(penalty=penalty.matrix))
     valid = jnp.isfinite(sum(array.sum() for array in arrays))
-    valid &= (problem.counts.min() >= 0) & (totals.sum() > 0)
+    valid &= (problem.counts.min() >= 0) & (penalty.diagonal.min() >= 0) & (totals.sum() > 0)
     empty, rank = totals.min() == 0, penalty.rank
 
     def at(lam: Float[Array, ""]) -> Int[Array, ""]:

@@ -44,9 +44,9 @@ def cast(tree: Any, dtype: Any) -> Any:
     return jax.tree.map(lambda a: jnp.asarray(a, dtype) if is_inexact(a) else a, tree)
 
 
-def inexact_leaves(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
-    """The leaves that can be differentiated in, and the function that puts others in their place."""
-    leaves, structure = jax.tree.flatten(tree)
+def inexact_leaves(tree: Any, fixed: type) -> tuple[list[Any], Callable[[list[Any]], Any]]:
+    """The floating-point leaves outside any `fixed` part, and the function that replaces them."""
+    leaves, structure = jax.tree.flatten(tree, lambda part: isinstance(part, fixed))
 
     def rebuilt(moved: list[Any]) -> Any:
         source = iter(moved)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .plan import bucket, padded
+from .plan import bucket, padded, padded_rows
 
 
 class Group:
@@ -38,8 +38,8 @@ class Group:
         return labels
 
     def rows(self, *arrays: np.ndarray) -> list[jax.Array]:
-        """This process's rows, padded with zeros, as its share of arrays over all processes."""
-        return [jax.device_put(padded(array, bucket(len(array)))) for array in arrays]
+        """This process's share of arrays over all processes, as `padded_rows`."""
+        return jax.device_put(padded_rows(arrays, bucket(len(arrays[0]))))
 
     def blocks(self, *arrays: np.ndarray) -> list[jax.Array]:
         """Rows that only this process works on, over its own devices."""
@@ -87,13 +87,13 @@ class Cluster(Group):
         devices = jax.local_device_count()
         length = devices * bucket(-(-int(self.max(len(arrays[0]))) // devices))
         return [
-            jax.make_array_from_process_local_data(self._shardings[0], padded(a, length))
-            for a in arrays
+            jax.make_array_from_process_local_data(self._shardings[0], array)
+            for array in padded_rows(arrays, length)
         ]
 
     def blocks(self, *arrays: np.ndarray) -> list[jax.Array]:
         length = len(arrays[0]) + -len(arrays[0]) % jax.local_device_count()
-        return [jax.device_put(padded(array, length), self._shardings[1]) for array in arrays]
+        return jax.device_put(padded_rows(arrays, length), self._shardings[1])
 
     def quantiles(self, ordered: np.ndarray, share: float) -> np.ndarray:
         # Bisection on the bits of a float, so that only counts travel.

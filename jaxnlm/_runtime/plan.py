@@ -4,6 +4,7 @@ The letters are those of the mathematics: n rows, p inputs, m columns of a desig
 `jax.export` n may be a symbol, which counts as large.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -42,6 +43,16 @@ def padded(array: np.ndarray, length: int) -> np.ndarray:
     if length == len(array):
         return array
     return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
+
+
+def repeated(inputs: np.ndarray, length: int) -> np.ndarray:
+    """Inputs padded with copies of their rows, since a term may be undefined at zero."""
+    return inputs if length == len(inputs) else np.resize(inputs, (length, *inputs.shape[1:]))
+
+
+def padded_rows(arrays: Sequence[np.ndarray], length: int) -> list[np.ndarray]:
+    """Arrays of inputs, and lastly their counts, with more rows that count for nothing."""
+    return [*(repeated(inputs, length) for inputs in arrays[:-1]), padded(arrays[-1], length)]
 
 
 def effort(n: int, p: int) -> Effort:

@@ -146,7 +146,7 @@ def sweep(
 
 
 def _design_of(basis: Any, nu: Array, x: Array) -> Array:
-    takes_nu = isinstance(basis, Term) or len(inspect.signature(basis.design).parameters) > 1
+    takes_nu = len(inspect.signature(basis.design).parameters) > 1
     return floating(basis.design(x, nu) if takes_nu else basis.design(x))
 
 

@@ -71,7 +71,8 @@ def tune(
     Args:
         design_of: `design_of(params, *args)` gives a design matrix, a design and a `Penalty`, or a
             `Term`, which is applied to the first of `args`. It must be differentiable.
-        params: The starting parameters, as any pytree. Its floating-point leaves are tuned.
+        params: The starting parameters, as any pytree. Its floating-point leaves are tuned,
+            but for those of a `Penalty`.
         counts: As for `Problem`.
         penalty: A fixed `Penalty`; one that varies must come from `design_of`. By default the
             term's own, or a symmetric ridge on every column but the first, the intercept.
@@ -90,7 +91,7 @@ def tune(
         raise ValueError(f"steps must be at least 1, not {steps}")
     if not isinstance(args, tuple | list):
         raise TypeError("args must be a tuple, such as (x,)")
-    start, rebuilt = inexact_leaves(params)
+    start, rebuilt = inexact_leaves(params, Penalty)
 
     def make(leaves: list[Array]) -> _Made:
         made, own = design_of(moved := rebuilt(leaves), *args), penalty

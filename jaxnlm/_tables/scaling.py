@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from .._runtime.arrays import AnyArray, namespace
 from .._runtime.cluster import Group
@@ -67,6 +67,10 @@ class Scaler:
         cells, codes = block[:, self.flag_sources], self.flag_codes[None]
         flags = ((cells == codes) | (xp.isnan(cells) & xp.isnan(codes))).astype(block.dtype)
         return xp.concatenate([values, flags * self.flag_height + self.flag_offsets[None]], axis=1)
+
+    def beyond_float32(self) -> Bool[np.ndarray, " k"]:
+        """Which numeric inputs float32 would round by over a hundredth of their spread."""
+        return self.warped & (abs(self.medians) * 2.0**-24 > self.spreads / _KNEE / 100)
 
     def inverse(self, inputs: Float[np.ndarray, "n p"]) -> Float[np.ndarray, "n k"]:
         """The numeric inputs, back in their columns' units."""

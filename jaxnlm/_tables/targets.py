@@ -77,10 +77,12 @@ def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
     return labels
 
 
-def read_targets(y: Any, sample_weight: Any, table: Table, group: Group, name: str) -> Targets:
+def read_targets(
+    y: Any, sample_weight: Any, table: Table, group: Group, name: str, counted: bool = False
+) -> Targets:
     """Check and encode the labels and weights of a fit."""
     labels = read_labels(y, table, name)
-    given = read_weights(sample_weight, table, group)
+    given = read_weights(sample_weight, table, group, counted)
     weights = given.values
     classes = group.union(np.unique(labels if weights is None else labels[weights > 0]))
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(np.int32)
@@ -114,8 +116,8 @@ def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
         )
 
 
-def read_weights(sample_weight: Any, table: Table, group: Group) -> Weights:
-    """Whole numbers are frequencies. Others are importance weights, whose scale is immaterial."""
+def read_weights(sample_weight: Any, table: Table, group: Group, counted: bool = False) -> Weights:
+    """Whole or `counted` weights are frequencies. Others give importance, on any scale."""
     if sample_weight is None:
         return Weights(None, "none")
     weights = np.asarray(sample_weight, float)
@@ -132,7 +134,7 @@ def read_weights(sample_weight: Any, table: Table, group: Group) -> Weights:
     largest = group.max(weights.max())
     if not largest:
         raise ValueError("every sample weight is zero")
-    if not group.max(np.asarray((weights != np.round(weights)).any())):
+    if counted or not group.max(np.asarray((weights != np.round(weights)).any())):
         return Weights(weights, "frequency")
     # Scaled to Kish's effective sample size, the weights claim the information that they carry.
     weights = weights / largest

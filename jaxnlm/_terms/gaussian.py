@@ -137,8 +137,13 @@ def kernel_penalty(
     The model is then a sparse Gaussian process. The basis needs one common width (see
     `GaussianBasis.with_common_width`); with unequal widths K is NaN and the fit says so.
     """
-    gram = basis.design(floating(basis.centres), nu)[:, 1:]
+    if not isinstance(basis, Bumps):
+        raise TypeError(
+            f"kernel_penalty takes a Gaussian or spline-based basis, not a {type(basis).__name__}"
+        )
+    own: Any = basis
+    gram = own.design(floating(own.centres), nu)[:, 1:]
     gram = (gram + gram.T) / 2 + jitter * jnp.eye(len(gram), dtype=gram.dtype)
-    ratio = basis.squared_widths / basis.with_common_width().squared_widths
+    ratio = own.squared_widths / own.with_common_width().squared_widths
     common = jnp.all(jnp.abs(ratio - 1) < 1e-3, where=basis.present())
     return gram_penalty(nan_unless(common, gram), basis.present(), symmetric)

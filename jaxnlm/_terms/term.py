@@ -7,6 +7,7 @@ model file need nothing written for it.
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from typing import Any, Self, dataclass_transform
 
 import jax
@@ -22,7 +23,7 @@ _STATIC_TYPES = (int, str, bool, "int", "str", "bool")
 
 
 def static(**options: Any) -> Any:
-    """A field that is part of a pytree's structure, and not one of its leaves."""
+    """Declares a field of a `Term` that holds no arrays, such as a tuple of positions or a function."""
     return dataclasses.field(metadata={"static": True}, **options)
 
 
@@ -32,7 +33,8 @@ class Term:
 
     To write your own, subclass it, annotate its fields, and define `columns` and `penalty`. The
     class becomes a frozen dataclass and a pytree. Fields annotated `int`, `str` or `bool` are
-    static; the others hold arrays or terms. `a + b` is a `Sum`, and `_replace` changes fields.
+    static, as is one declared `= static()`; the others hold arrays or terms. `a + b` is a `Sum`,
+    and `_replace` changes fields.
     """
 
     def __init_subclass__(cls) -> None:
@@ -59,7 +61,9 @@ class Term:
 
     def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         """The term's m functions at each row, without an intercept."""
-        raise NotImplementedError(f"{type(self).__name__} must define columns(self, x)")
+        if type(self).design is Term.design:
+            raise NotImplementedError(f"{type(self).__name__} must define columns(self, x)")
+        return self.design(x)[:, 1:]
 
     def penalty(self) -> Penalty:
         """The penalty on `design`: on a free intercept, then on the m columns."""
@@ -133,9 +137,6 @@ class Sum(Term):
         if ratios.shape != (len(self.terms),):
             raise ValueError(f"{len(self.terms)} terms need as many lams, not shape {ratios.shape}")
         return ratios
-
-    def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
-        return self.design(x)[:, 1:]
 
     def design(self, x: Float[AnyArray, "n p"], nu: ArrayLike = 1.0) -> Float[AnyArray, "n m"]:
         first, *rest = (term.design(x, nu) for term in self.terms)
@@ -218,7 +219,8 @@ class Computed(Term):
     @staticmethod
     def of(function: Callable[..., Any], params: Any, rest: tuple[Any, ...] = ()) -> "Computed":
         held = jax.tree.map(lambda a: a if hasattr(a, "dtype") else Constant(a), (params, rest))
-        return Computed(function, *held)
+        # A new identity, or a program compiled for an earlier closure would serve.
+        return Computed(wraps(function)(partial(function)), *held)
 
     def design(self, x: Float[AnyArray, "n p"], nu: ArrayLike = 1.0) -> Float[AnyArray, "n m"]:
         params, rest = jax.tree.map(

@@ -48,9 +48,8 @@ def _check(
     """Every check on the problem made from some parameters and counts, with derivatives in each."""
 
     def problem_of(given: dict[str, Any]) -> tuple[Problem, Array]:
-        return checked(make({name: given[name] for name in params}, given["the counts"])), given[
-            "λ"
-        ]
+        own = {name: given[name] for name in params}
+        return checked(make(own, given["the counts"])), given["λ"]
 
     with process.fitting():
         given = params | {"λ": lam, "the counts": np.asarray(counts)}
@@ -109,16 +108,15 @@ def check_basis(
     penalty: Penalty | PenaltyOf | None = None,
 ) -> Report:
     """Check any `Term`, with derivatives in ν, in each of its fields and in the inputs."""
-    fields = {name: inexact_leaves(value) for name, value in vars(basis).items()}
+    fields = {name: inexact_leaves(value, Penalty) for name, value in vars(basis).items()}
     names = {
         name: f"the {name.replace('_', ' ')}" for name, (leaves, _) in fields.items() if leaves
     }
 
     def make(params: dict[str, Any], counts: Array) -> Problem:
-        moved = basis._replace(
-            **{name: fields[name][1](params[key]) for name, key in names.items()}
-        )
-        return problem_at(params["x"], counts, None, cast(penalty, float), moved, params["ν"])
+        moved = {name: fields[name][1](params[key]) for name, key in names.items()}
+        own, term = cast((penalty, basis._replace(**moved)), float)
+        return problem_at(params["x"], counts, None, own, term, params["ν"])
 
     params = {"ν": nu, **{key: fields[name][0] for name, key in names.items()}, "x": x}
     return _check(make, params, counts, lam, _OURS)
