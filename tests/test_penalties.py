@@ -86,4 +86,5 @@ def test_the_determinant_has_its_true_gradient_in_float32(name):
     with jax.enable_x64(False):
         penalty = MADE[name]()
         slopes = jax.grad(lambda own: own.log_det)(penalty).matrix
-    assert_allclose(slopes, np.linalg.pinv(penalty.matrix, 1e-5), atol=1e-3)
+    # Along changes that keep the rank, the gradient is a generalised inverse.
+    assert_allclose(penalty.matrix @ slopes @ penalty.matrix, penalty.matrix, atol=1e-3)

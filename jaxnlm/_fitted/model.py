@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -48,7 +49,11 @@ class Model(Predictor):
         scaler, (columns, width, _) = self.scaler, self.schema
         positions = np.array([column.position for column in columns])
         fine = tuple(columns[k].name for k in scaler.sources[scaler.beyond_float32()])
-        return Function(*self.parameters, self.places, scaler, positions, width, fine)
+        function = Function(*self.parameters, self.places, scaler, positions, width, fine)
+        # JAX remembers an int64 array as such, even once jax_enable_x64 is off.
+        return jax.tree.map(
+            lambda a: a.astype("i4") if getattr(a, "dtype", 0) == "i8" else a, function
+        )
 
     def draws(self, count: int, random_state: int = 0) -> Function:
         """A `Function` with `count` sets of weights from the Laplace posterior: f(x) is (count, n, L)."""

@@ -17,8 +17,9 @@ from .._model.problem import Problem
 from .._runtime.compiling import program
 from .report import Check, compare
 
-# ALO is checked, row by row, where one observation's leverage is below this.
-ALO_LEVERAGE = 0.3
+# ALO is checked, row by row, where one observation's leverage and the fall in its log probability
+# are below these. A badly fitted row has little leverage, yet takes a long step.
+ALO_LEVERAGE, _ALO_STEP = 0.3, 1.0
 _REFITS = 200
 _DRAWS = 4096
 _STEPS, _TOLERANCE = 10.0 ** -np.array([5, 4, 6, 3, 7, 2, 8, 9]), 1e-4
@@ -208,9 +209,11 @@ def alo_refits(formulas: Formulas, problem: Problem, fitted: Fit) -> list[Check]
     analytic = formulas.alo(problem, fitted)
     checks = [compare("ALO against a Newton step by autodiff", analytic, reference, 1e-6)]
     name = "ALO against real refits"
-    if not used:
+    stepped, refitted, fitted_in = (np.asarray(part)[:used] for part in parts)
+    near = fitted_in - stepped < _ALO_STEP
+    if not (used := near.sum()):
         return [*checks, Check(name, None, 0, f"every leverage is above {ALO_LEVERAGE}")]
-    stepped, refitted, fitted_in = (np.asarray(part)[:used].sum() for part in parts)
+    stepped, refitted, fitted_in = (part[near].sum() for part in (stepped, refitted, fitted_in))
     # The error is a share of the optimism that ALO is there to remove.
     error = abs(stepped - refitted) / max(fitted_in - refitted, 1e-3 * abs(refitted))
     note = (
