@@ -1,69 +1,76 @@
-"""What each ingredient of the default adds, by cross-validation inside the training rows."""
+"""What each ingredient of the default adds, on held-out quarters of the training rows.
+
+`ingredients.py K N` runs every Nth variant from the Kth, so that several processes can share them.
+"""
+
+import sys
+import warnings
 
 import numpy as np
-from common import SMALL, folds, geometric_mean, scores, splits, table
-from sklearn.datasets import make_circles
+import tables
+from common import folds, geometric_mean, scores, splits, table
 
-from jaxnlm import NLMClassifier
+from jaxnlm._classifiers.default.recipe import RECIPE, Options
+from jaxnlm._classifiers.methods import gaussian
+from jaxnlm._classifiers.train import train
 
-VARIANTS = {
-    "the default": {},
-    "no learned scales": {"learn_scales": False},
-    "no linear terms": {"linear": False},
-    "always Gaussian": {"radial": "gaussian"},
-    "always Matérn": {"radial": "matern"},
-    "64 centres, not grown": {"n_basis": 64},
-    "SOM centres, not k-means": {"centres": "som"},
-    "random centres": {"centres": "random"},
-    "GBIC, not ALO": {"criterion": "gbic"},
-    "GIC, not ALO": {"criterion": "gic"},
+SETS = {
+    "smooth": (splits, ["vowel", "vehicle", "ionosphere", "srbct"]),
+    "noisy": (tables.splits, ["credit_data", "qsar_biodeg", "eucalyptus"]),
+    "sharp": (tables.splits, ["wall_robot", "hpc_data", "steel_plates"]),
 }
+VARIANTS = [
+    {},
+    {"structure": "linear"},
+    {"structure": "additive"},
+    {"n_basis": 256},
+    {"min_cluster_size": 1},
+    {"centres": "kmeans"},
+    {"learn_scales": False},
+    {"linear": False},
+    {"radial": "gaussian"},
+    {"criterion": "gbic"},
+    {"updates": 1},
+    {"tie": 100.0},
+    {"most_cosines": 64},
+    {"least_information": 0.5},
+    {"pair_frequencies": 0},
+    {"head_start": 0.0},
+    {"unseen": 0.3},
+    {"steps": 15},
+    {"rate": 0.1},
+    {"region": np.inf},
+    {"focus": 0.0},
+    {"scale_deviation": 3.0},
+    {"rough_inputs": 0},
+    {"warps": False},
+    {"guard": 0.0},
+    {"pull": 0.0},
+    {"calm": 0.0},
+]
 
 
-def inner_folds(name):
-    x, y, _, _ = splits(name)[0]
-    order = np.random.default_rng(0).permutation(len(y))
-    return folds(x[order], y[order], 4)
-
-
-def noisy_circles():
-    x, y = make_circles(2300, noise=0.15, factor=0.5, random_state=0)
-    x = np.column_stack([x, np.random.default_rng(0).normal(size=(len(y), 20))])
-    return [(x[:300], y[:300], x[300:], y[300:])]
+def inner_loss(x, y, variant):
+    options, recipe = (
+        usual._replace(**{name: value for name, value in variant.items() if name in usual._fields})
+        for usual in (Options(), RECIPE)
+    )
+    parts = folds(x, y, 4)[: 2 if len(y) < 700 else 1]
+    fits = [(train(gaussian(options, recipe), *part[:2], None), *part[2:]) for part in parts]
+    return np.mean([scores(*fit)[1] for fit in fits]) + 0.01
 
 
 if __name__ == "__main__":
-    import jax
-
-    results = []
-    for parts in [*map(inner_folds, SMALL), noisy_circles()]:
-        results.append(
-            [
-                np.mean(
-                    [scores(NLMClassifier(**options).fit(x, y), *test) for x, y, *test in parts], 0
-                )
-                for options in VARIANTS.values()
-            ]
+    warnings.simplefilter("ignore")
+    first, step = map(int, sys.argv[1:] or (0, 1))
+    data = [[read(name)[0][:2] for name in names] for read, names in SETS.values()]
+    usual, rows = None, []
+    for variant in [{}, *VARIANTS[1 + first :: step]]:
+        losses = np.array(
+            [geometric_mean([inner_loss(*own, variant) for own in kind]) for kind in data]
         )
-        jax.clear_caches()
-    errors, losses = np.transpose(results)
-    wide = SMALL.index("srbct")
-    table(
-        [
-            "variant",
-            "mean error %",
-            "log loss against the default",
-            "srbct, log loss",
-            "circles with 20 noise columns, error %",
-        ],
-        [
-            [
-                name,
-                f"{e[:-1].mean():.2f}",
-                f"{geometric_mean((loss / losses[0])[:-1]):.2f}",
-                f"{loss[wide]:.3f}",
-                f"{e[-1]:.1f}",
-            ]
-            for name, e, loss in zip(VARIANTS, errors, losses, strict=True)
-        ],
-    )
+        usual = losses if usual is None else usual
+        name = ", ".join(f"`{key}={value!r}`" for key, value in variant.items()) or "the default"
+        rows.append([name, *(f"{ratio:.2f}" for ratio in losses / usual)])
+        print(*rows[-1], file=sys.stderr)
+    table(["variant", *SETS], rows)

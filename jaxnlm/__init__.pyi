@@ -38,12 +38,14 @@ from ._model.problem import Problem as Problem
 from ._report.page import write_report as write_report
 from ._select.sweep import Best as Best, Sweep as Sweep, sweep as sweep
 from ._select.tune import Tuned as Tuned, tune as tune
+from ._terms.additive import CategoryTerm as CategoryTerm, CurveTerm as CurveTerm
 from ._terms.clusters import basis_from_centres as basis_from_centres, kmeans_basis as kmeans_basis
 from ._terms.gaussian import (
     GaussianBasis as GaussianBasis,
     kernel_penalty as kernel_penalty,
     stack_bases as stack_bases,
 )
+from ._terms.interaction import InteractionTerm as InteractionTerm
 from ._terms.linear import LinearTerm as LinearTerm
 from ._terms.product import ProductTerm as ProductTerm, product_design as product_design
 from ._terms.radial import RadialTerm as RadialTerm

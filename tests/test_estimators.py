@@ -68,17 +68,17 @@ def test_a_few_columns_are_found_among_thousands_and_none_in_noise():
 def test_roughness_follows_the_data():
     x = np.random.default_rng(0).uniform(-1, 1, (500, 4))
     smooth_rule, box = x[:, 0] * x[:, 1] > x[:, 2] * x[:, 3], (abs(x[:, :2]) < 0.7).all(1)
-    low, high = (NLMClassifier().fit(x, y).model_.term.roughness for y in (smooth_rule, box))
-    assert low < 0.3 and high > low + 0.1
+    low, high = (NLMClassifier().fit(x, y).model_.term.terms[2].share for y in (smooth_rule, box))
+    assert low < 0.2 and high > 0.5
 
 
 def test_each_option_takes_effect(blobs):
-    usual = NLMClassifier(10).fit(*blobs).model_.term
+    usual = NLMClassifier(10).fit(*blobs).model_.term.terms
     options = {"centres": "random", "radial": "gaussian", "learn_scales": False, "linear": False}
-    plain = NLMClassifier(10, **options).fit(*blobs).model_
-    assert 0 < usual.roughness < 1 and usual.linear > 0 and np.ptp(usual.scales) > 0
-    assert plain.term.roughness == plain.term.linear == np.ptp(plain.term.scales) == 0
-    assert plain.facts["settings"]["centres_on_rows"] == 10
+    plain = NLMClassifier(10, **options).fit(*blobs).model_.term.terms
+    assert 0 < usual[2].roughness < 1 and np.ptp(usual[2].scales) > 0 and len(usual[0].gains) == 2
+    assert plain[2].roughness == len(plain[0].gains) == np.ptp(plain[2].scales) == 0
+    assert len(plain[2].mask) == 10
 
 
 @pytest.mark.parametrize(
@@ -108,21 +108,11 @@ def test_the_paper_preset_on_ripley(shared):
     )
 
 
-def test_a_minimum_cluster_size_keeps_rows_out_of_the_model(blobs):
-    for size in (1, 3):
-        model = NLMClassifier(min_cluster_size=size).fit(*blobs).model_
-        centres = model.scaler.inverse(model.term.centres[model.term.mask])
-        on_rows = (abs(centres[:, None] - blobs[0]).max(2).min(1) < 1e-4).sum()
-        assert on_rows == model.facts["settings"]["centres_on_rows"] and bool(on_rows) == (
-            size == 1
-        )
-
-
-@pytest.mark.parametrize("classes", [3, 5])
+@pytest.mark.parametrize("classes", [2, 5])
 def test_intervals_cover_the_truth(classes):
     x, y, truth = smooth(1500, classes)
     model = NLMClassifier().fit(x[:500], y[:500])
-    assert model.route_ == ("exact" if classes == 3 else "matrix-free")
+    assert model.route_ == ("exact" if classes == 2 else "matrix-free")
     (lower, upper), proba = model.predict_interval(x[500:]), model.predict_proba(x[500:])
     assert ((lower <= proba) & (proba <= upper)).all() and (upper - lower).mean() < 0.25
     assert ((lower < truth[500:]) & (truth[500:] < upper)).mean() > 0.88

@@ -11,7 +11,7 @@ from jaxnlm._model.blocks import block_sizes, class_blocks, draw_lots, priority_
 from jaxnlm._model.criteria import Assessment
 from jaxnlm._model.fitting import solve
 from jaxnlm._model.posterior import posterior_of
-from jaxnlm._model.problem import checked, whitened
+from jaxnlm._model.problem import checked
 from jaxnlm._model.rows import HostRows
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -27,7 +27,7 @@ def bumps(n, m, classes):
 def test_a_search_s_rough_fit_agrees_with_the_exact(classes, m, dtype):
     problem = bumps(3000, m, classes)
     exact = jaxnlm.fit(problem, 1 / 3000)
-    rows = HostRows(whitened(checked(problem), dtype).problem, 3000, False, rough=True)
+    rows = HostRows(jax.tree.map(lambda a: np.asarray(a, dtype), problem), 3000, rough=True)
     fit = solve(rows, 1 / rows.total, np.zeros(exact.weights.shape), "matrix-free", 1e-8)
     assert fit.converged
     proba = (jaxnlm.probabilities(problem.design, f.weights) for f in (fit, exact))
@@ -40,7 +40,7 @@ def test_sampled_criteria_are_one_computation_in_any_order_of_the_rows():
     problem = bumps(3000, 400, 3)
     fit = jaxnlm.fit(problem, 1e-4)
     compiled = jaxnlm.criteria(problem, fit, route="matrix-free")
-    rows = HostRows(checked(problem), 3000, False, rough=False)
+    rows = HostRows(checked(problem), 3000, rough=False)
     assert rows.sketching.summed and len(rows.sketching.sizes) > 1
     driven = Assessment(rows, jax.device_get(fit), "matrix-free").criteria
     backward = problem._replace(design=problem.design[::-1], counts=problem.counts[::-1])

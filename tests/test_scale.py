@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import python, smooth
 from numpy.testing import assert_allclose
@@ -54,10 +55,18 @@ def test_under_a_memory_cap_large_jobs_run_and_impossible_ones_are_refused():
     """)
 
 
+def mixed():
+    """Numbers, a word that only some classes have, and a large category."""
+    x, y, _ = smooth(3000, 4)
+    word = np.where((y == 3) & (x[:, 0] > 0), "rare", np.where(x[:, 1] > 0, "up", "Down"))
+    shop = [f"s{k}" for k in (7 * np.arange(3000) + y) % 120]
+    return pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "word": word, "shop": shop}), y
+
+
 WORKER = """
 import os, sys
 import jax, numpy as np
-from helpers import smooth
+from test_scale import mixed
 import jaxnlm, jaxnlm._runtime.plan, jaxnlm._classifiers.trials
 
 rank, port, folder, mode = int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4]
@@ -66,11 +75,11 @@ jax.distributed.initialize(
     cluster_detection_method="deactivate", heartbeat_timeout_seconds=10,
 )
 jaxnlm._runtime.plan.SAMPLE_ROWS = 900
-x, y, _ = smooth(3000, 4)
+x, y = mixed()
 own = np.array_split(np.argsort(y), [1000])[rank]  # unequal shares, each lacking some class
 if mode == "die" and rank == 1:
     jaxnlm._classifiers.trials.Trials.fit = lambda *_: os._exit(9)
-model = jaxnlm.NLMClassifier(distributed=True).fit(x[own], y[own])
+model = jaxnlm.NLMClassifier(distributed=True).fit(x.iloc[own], y[own])
 np.save(f"{folder}/{rank}.npy", model.predict_proba(x))
 """
 
@@ -102,7 +111,7 @@ def test_two_processes_match_one(tmp_path, monkeypatch):
     for errors, status in launch(tmp_path, "run"):
         assert status == 0, errors[-3000:]
     monkeypatch.setattr("jaxnlm._runtime.plan.SAMPLE_ROWS", 900)
-    x, y, _ = smooth(3000, 4)
+    x, y = mixed()
     first, second = (np.load(tmp_path / f"{k}.npy") for k in range(2))
     assert (first == second).all()
     assert_allclose(first, jaxnlm.NLMClassifier().fit(x, y).predict_proba(x), atol=2e-3)

@@ -30,11 +30,11 @@ def test_a_loaded_model_is_whole(Classifier, blobs, tmp_path):
 
 
 def test_the_file_does_not_grow_with_the_rows(tmp_path):
-    shapes = []
-    for rows in (90, 300):
+    for rows in (90, 3000):
         jaxnlm.save(jaxnlm.NLMClassifier(10).fit(*smooth(rows)[:2]), tmp_path / "m.npz")
-        shapes.append({k: a.shape for k, a in np.load(tmp_path / "m.npz").items() if k != "header"})
-    assert shapes[0] == shapes[1]
+        arrays = dict(np.load(tmp_path / "m.npz"))
+        assert not any(rows in array.shape for array in arrays.values())
+        assert arrays["weights"].shape[1] <= 1 + 2 + 2 * 64 + 10
 
 
 def test_labels_that_would_not_come_back_are_refused(blobs, tmp_path):
@@ -43,10 +43,10 @@ def test_labels_that_would_not_come_back_are_refused(blobs, tmp_path):
         jaxnlm.save(jaxnlm.NLMClassifier().fit(blobs[0], days), tmp_path / "m.npz")
 
 
-@pytest.mark.parametrize("name", ["kernel", "many-classes", "paper", "product"])
-def test_files_of_version_1_open(name):
-    expected = json.loads((FORMATS / "v1.json").read_text())
-    model = jaxnlm.load(FORMATS / f"v1-{name}.npz")
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*.npz")), ids=lambda path: path.stem)
+def test_files_of_every_version_open(path):
+    version, _, name = path.stem.partition("-")
+    expected, model = json.loads((FORMATS / f"{version}.json").read_text()), jaxnlm.load(path)
     assert_allclose(model.predict_proba(expected["X"]), expected[name]["proba"], atol=1e-9)
     assert_allclose(model.predict_interval(expected["X"]), expected[name]["interval"], atol=1e-6)
     assert "degrees of freedom" in str(model.summary())

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnlm
-from jaxnlm._tables.categories import find_levels
+from jaxnlm._tables.categories import find_levels, text_sizes
 from jaxnlm._tables.parsing import Unreadable, read_cells
 
 
@@ -92,7 +92,7 @@ def test_categories_that_look_alike_stay_apart(values, blobs):
 
 def test_case_is_kept_only_where_nothing_else_tells_codes_apart():
     def levels(cells):
-        return find_levels(np.array(cells, object), np.ones(len(cells)), False)
+        return find_levels("c", text_sizes(np.array(cells, object), np.ones(len(cells))), False)
 
     assert levels(["AA", "Aa", "aa"] * 30 + ["unknown"]) == ("AA", "Aa", "aa")
     assert levels(["Yes", "Yes", "yes", None] * 30) == ("Yes",)

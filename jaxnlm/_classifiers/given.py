@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from .._fitted.model import Model
 from .._model.criteria import GIC_LEAST_LAMBDA, Criterion
+from .._model.design import in_full
 from .._model.fitting import FINE
 from .._model.likelihood import probabilities
 from .._model.newton import Status
@@ -18,11 +19,13 @@ from .._runtime.arrays import is_inexact
 from .._runtime.compiling import program
 from .._select.drivers import lbfgs
 from .._select.objective import Objective
+from .._tables.scaling import Style
 from .._terms.term import Sum, Term
 from .train import Method, train
 from .training import Found, Training
 from .trials import Trials, compiled_design
 
+STYLE = Style(constants=True)
 # A weak normal prior on each log λ, about the value at which its term has unit variance.
 _DEVIATION, _REACH, _EVALUATIONS = 4.0, 14.0, 40
 
@@ -39,23 +42,24 @@ def _on_host(term: Term) -> Term:
 def _trials(data: Training, term: Term, exact: bool) -> Trials:
     few = term.design(data.x[:2])
     process.require_memory(data.fit_bytes(few.shape[1]), "use terms with fewer columns")
-    trials = Trials(data, few.shape[1], exact=exact, symmetric=term.penalty().symmetric)
+    x = plan.repeated(data.x, plan.bucket(data.size))
     if not np.allclose(
-        few, compiled_design(term, trials.x)[: len(few)], 1e-4, 1e-6, equal_nan=True
+        few, in_full(compiled_design(term, x)[: len(few)]), 1e-4, 1e-6, equal_nan=True
     ):
         raise ValueError(
             "a term's columns must depend only on its fields and on each row alone: make a field "
             "of any statistic of x, and of any variable that it reads"
         )
-    return trials
+    return Trials(data, exact=exact)
 
 
 def _usual_ridge(term: Term, trials: Trials) -> float:
     """The nλ at which a term's prior variance over the rows is about 1."""
     problem = trials.whiten(term).problem
     diagonal, shares = problem.penalty.diagonal, problem.counts.sum(1) / problem.counts.sum()
-    variances = shares @ (problem.design - (shares @ problem.design)[None]) ** 2
-    return float(jnp.where(diagonal > 0, variances / diagonal, 0).sum()) or 1.0
+    design, penalized = np.asarray(in_full(problem.design)), np.asarray(diagonal > 0)
+    variances = np.asarray(shares) @ (design - np.asarray(shares) @ design) ** 2
+    return float((variances[penalized] / diagonal[penalized]).sum()) or 1.0
 
 
 @program("criterion", "route")
@@ -71,7 +75,7 @@ def _value_and_slopes(
 ) -> Any:
     def value(logs: Array) -> tuple[Array, Any]:
         problem = Problem(terms.design(x), counts, terms._replace(lams=jnp.exp(logs)).penalty())
-        objective = Objective(problem, criterion, route, tol=FINE, grouped=False)
+        objective = Objective(problem, criterion, route, tol=FINE)
         cell = objective(1 / counts.sum(), start)
         prior = (((logs - usual) / _DEVIATION) ** 2).sum()
         return cell.value + prior, (cell.value, cell.white.fit.weights)
@@ -83,7 +87,8 @@ def search(data: Training, given: Term, criterion: Criterion, exact: bool) -> Fo
     """The sum of the given terms, each at the λ that the criterion chooses."""
     terms = Sum.of(_on_host(given))
     trials, total, record = _trials(data, terms, exact), data.totals.sum(), []
-    if not np.isfinite(jax.device_get(trials.whiten(terms).problem.penalty.matrix)).all():
+    white, rows = trials.whiten(terms), plan.padded_rows((data.x, data.counts))
+    if not np.isfinite(jax.device_get(white.problem.penalty.matrix)).all():
         raise ValueError(
             "each term needs a finite, positive semi-definite penalty that leaves the intercept free"
         )
@@ -91,9 +96,7 @@ def search(data: Training, given: Term, criterion: Criterion, exact: bool) -> Fo
 
     def evaluate(logs: np.ndarray, start: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         (value, (plain, weights)), slopes = jax.device_get(
-            _value_and_slopes(
-                logs, usual, terms, trials.x, trials.counts, start, criterion, trials.route
-            )
+            _value_and_slopes(logs, usual, terms, *rows, start, criterion, trials.route(white))
         )
         record.append(
             {"stage": "gradient", "lams": (np.exp(logs) / total).tolist(), criterion: float(plain)}
@@ -156,7 +159,7 @@ def as_model(result: Any, X: Any, y: Any, sample_weight: Any = None) -> Model:
             raise mismatch
         trials = _trials(data, term, exact=True)
         white = trials.whiten(term)
-        start = np.linalg.solve(white.transform.T, given.T).T
+        start = given @ white.transform.inverse()
         settings = {"nu": float(result.nu)} if hasattr(result, "nu") else {}
         found = trials.finish(trials.fit(term, white, lam * data.totals.sum(), start), settings, [])
         design = term.design(data.head(plan.head_rows(len(data.totals))).x)
@@ -165,5 +168,5 @@ def as_model(result: Any, X: Any, y: Any, sample_weight: Any = None) -> Model:
             raise mismatch
         return found
 
-    method = Method("Given-term", "given", refit, sorted_classes=True, counted=True)
+    method = Method("Given-term", STYLE, refit, sorted_classes=True, counted=True)
     return train(method, X, y, sample_weight)

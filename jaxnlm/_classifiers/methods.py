@@ -8,9 +8,10 @@ import numpy as np
 
 from .._model.criteria import check_criterion
 from .._runtime import plan, process
+from .._tables.scaling import Style
 from .._terms.term import Term
 from . import given, paper as paper_search
-from .default import search as default
+from .default import recipe as default, search as default_search
 from .product import search as product
 from .train import Method
 from .training import Found, Training
@@ -38,11 +39,12 @@ def _seed(random_state: Any) -> int:
     return int(seed)
 
 
-def gaussian(options: default.Options) -> Method:
+def gaussian(options: default.Options, recipe: default.Recipe = default.RECIPE) -> Method:
     """The default classifier."""
     if options.n_basis is not None:
         _whole("n_basis", options.n_basis, 1, plan.MAX_CENTRES)
-    one_of("centres", options.centres, "kmeans", "som", "random")
+    one_of("structure", options.structure, "linear", "additive", "full")
+    one_of("centres", options.centres, "neighbours", "kmeans", "som", "random")
     one_of("radial", options.radial, "learned", "gaussian", "matern")
     one_of("precision", options.precision, "mixed", "float64")
     _whole("min_cluster_size", options.min_cluster_size, 1, 10**6)
@@ -51,21 +53,22 @@ def gaussian(options: default.Options) -> Method:
 
     def search(data: Training) -> Found:
         least = options.min_cluster_size
-        if least > 1 and data.size < 2 * least * len(data.totals):
+        if least > default.Options().min_cluster_size and data.size < 2 * least * len(data.totals):
             raise ValueError(
                 f"min_cluster_size={least} leaves fewer centres than classes: with {data.size:,} "
-                f"distinct rows it can be at most {max(1, data.size // (2 * len(data.totals)))}"
+                f"distinct rows it can be at most {max(3, data.size // (2 * len(data.totals)))}"
             )
-        m = plan.centre_counts(data.size, options.n_basis)[0]
+        m = min(data.scaler.plain, data.size) + plan.centre_counts(data.size, options.n_basis)[0]
         remedy = "lower n_basis" if options.n_basis else "use fewer columns or classes"
         process.require_memory(data.fit_bytes(m), f"{remedy}, or free some memory")
 
         def affordable(m: int) -> bool:
             return not data.group.max(not process.has_memory(data.fit_bytes(m)))
 
-        return default.search(data, options, affordable)
+        return default_search.search(data, options, affordable, recipe)
 
-    return Method("Gaussian-basis", "warped", search, options.distributed)
+    style = Style(True, options.structure != "linear", split=True, coded=True, commonest=16)
+    return Method("Gaussian-basis", style, search, options.distributed)
 
 
 def own_terms(terms: Any, options: default.Options) -> Method:
@@ -81,7 +84,7 @@ def own_terms(terms: Any, options: default.Options) -> Method:
             )
         return given.search(data, made, options.criterion, options.exact)
 
-    return Method("Given-term", "given", search, sorted_classes=True)
+    return Method("Given-term", given.STYLE, search, sorted_classes=True)
 
 
 def paper(options: paper_search.Options) -> Method:
@@ -107,7 +110,7 @@ def paper(options: paper_search.Options) -> Method:
         process.require_memory(needed, "lower n_basis, or use the default method")
         return paper_search.search(data, sizes, options)
 
-    return Method("Kawano–Konishi", "raw", search, sorted_classes=options.as_printed)
+    return Method("Kawano–Konishi", Style(), search, sorted_classes=options.as_printed)
 
 
 def product_units(options: product.Options) -> Method:
@@ -135,4 +138,4 @@ def product_units(options: product.Options) -> Method:
         )
         return product.search(data, options)
 
-    return Method("Product-unit", "raw", search)
+    return Method("Product-unit", Style(split=True, coded=True, commonest=0), search)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._model.criteria import GIC_LEAST_LAMBDA, Criterion
 from .._model.penalty import ridge_penalty
+from .._runtime import plan
 from .._select.sweep import sweep
 from .._terms.clusters import basis_from_centres, kmeans_basis
 from .._terms.gaussian import GaussianBasis, stack_bases
@@ -38,7 +39,7 @@ class Options(NamedTuple):
 def search(data: Training, sizes: Sequence[int], options: Options) -> Found:
     """The model with the least criterion over m, ν and λ."""
     clustering, criterion, printed = options.centres, options.criterion, options.as_printed
-    x, counts = data.group.rows(data.x, data.counts)
+    x, counts = jax.device_put(plan.padded_rows((data.x, data.counts)))
     weights, key = counts.sum(1), jax.random.key(options.random_state)
 
     def cluster(m: int) -> GaussianBasis:
@@ -76,7 +77,7 @@ def search(data: Training, sizes: Sequence[int], options: Options) -> Found:
     start = fit.weights[:, np.append(True, chosen.mask)]
     ridge = jax.device_get(ridge_penalty(len(basis.centres), not printed))
     term = basis.with_penalty(ridge) if printed else basis
-    trials = Trials(data, start.shape[1], exact=options.exact, symmetric=not printed)
+    trials = Trials(data, exact=options.exact)
     trial = trials.fit(term, trials.whiten(term), float(fit.lam * data.counts.sum()), start)
     on_rows = {row.tobytes() for row in data.x.astype("f4")} & {
         centre.tobytes() for centre in basis.centres.astype("f4")

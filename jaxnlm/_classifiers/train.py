@@ -14,7 +14,7 @@ from .._runtime.plan import MAX_ROWS, padded_rows
 from .._tables.sample import chunks, column_ranges, select
 from .._tables.scaling import Scaler, Style, fit_scaler
 from .._tables.schema import Schema, infer_schema
-from .._tables.table import Table, as_table, listed
+from .._tables.table import Table, as_table
 from .._tables.targets import Targets, class_offsets, read_targets
 from .describe import describe
 from .training import Found, Training, on_grid
@@ -57,16 +57,13 @@ def prepare(
 ) -> Prepared:
     """Encode, sample and scale a table."""
     style = method.style
-    schema, matrix, dropped = infer_schema(table, targets, group, keep, style == "given")
-    if len(set(widths := group.gather(matrix.shape[1]).tolist())) > 1:
-        raise ValueError(f"the processes have different numbers of columns: {listed(widths)}")
+    schema, matrix, dropped = infer_schema(table, targets, group, keep, style.constants)
     process.require_memory(plan.sample_bytes(*matrix.shape), "use fewer columns")
     chosen = select(matrix, targets, *column_ranges(matrix, targets, group, schema, table), group)
-    sample = np.asarray(matrix[chosen.rows], float)
     order = np.sort(chosen.order) if method.sorted_classes else chosen.order
-    scaler, places = fit_scaler(sample, schema, style, group), np.argsort(order)
+    scaler, places = fit_scaler(chosen.rows, schema, style), np.argsort(order)
     process.require_memory(
-        32 * len(sample) * (len(scaler.owners) + len(places)),
+        32 * len(chosen.rows) * (len(scaler.owners) + len(places)),
         "use fewer columns, categories or classes",
     )
 
@@ -82,12 +79,12 @@ def prepare(
             weights = targets.weights.of(span, len(block))
             yield padded_rows(rows_of(block, targets.codes[span], weights), rows)
 
-    inputs, counts = rows_of(sample, targets.codes[chosen.rows], chosen.weights)
+    inputs, counts = rows_of(*chosen[:3])
     data = Training(
-        x=on_grid(inputs) if style == "warped" else inputs,
+        x=on_grid(inputs) if style.standardised else inputs,
         counts=counts,
-        positions=chosen.positions,
-        size=chosen.size,
+        scaler=scaler,
+        levels=np.array([len(schema.columns[k].levels) for k in scaler.code_sources], int),
         totals=targets.totals[order],
         one_observation=targets.weights.one_observation,
         blocks=None if chosen.complete else blocks,

@@ -10,70 +10,64 @@ from .._model.criteria import Criteria
 from .._model.posterior import Posterior
 from .._runtime import plan
 from .._runtime.cluster import Group
+from .._tables.scaling import Scaler
+from .._terms.additive import CategoryTerm
 from .._terms.term import Term
 
 Blocks = Callable[[int], Iterable[Sequence[np.ndarray]]]
 
 
 def on_grid(inputs: np.ndarray) -> np.ndarray:
-    """Standardised inputs rounded to 2⁻¹⁶, so that a change of units changes no bit of a search."""
-    return np.round(inputs * 2.0**16) / 2.0**16
+    """Standardised inputs rounded to 2⁻²⁰, so that a change of units changes no bit of a search."""
+    return np.round(inputs * 2.0**20) / 2.0**20
 
 
 class Training(NamedTuple):
-    """This process's part of a sample of the rows, in pseudo-random order, and the way to the rest.
+    """A sample of the rows, in pseudo-random order, and the way to the rest.
 
     Any leading part of the sample is itself a sample, with the classes as even as they can be.
 
     Attributes:
         x: The prepared inputs.
         counts: As for `Problem`.
-        positions: Each row's place in the whole sample, ascending.
-        size: The length of the whole sample.
+        scaler: What made x, and so what its columns are.
+        levels: The number of levels of each large category, whose codes end x.
         totals: Each class's count in all the data.
         one_observation: The most of a count that ALO leaves out.
         blocks: Gives all this process's x and counts, in blocks of a given length; None if the
-            sample is all of them.
-        group: The processes.
+            sample is all the data.
+        group: The processes, each of which holds the same sample.
         notify: Is told of each step taken.
     """
 
     x: Float[np.ndarray, "n p"]
     counts: Float[np.ndarray, "n L"]
-    positions: Int[np.ndarray, " n"]
-    size: int
+    scaler: Scaler
+    levels: Int[np.ndarray, " c"]
     totals: Float[np.ndarray, " L"]
     one_observation: float
     blocks: Blocks | None
     group: Group
     notify: Callable[[str], None]
 
+    @property
+    def size(self) -> int:
+        return len(self.x)
+
     def fit_bytes(self, m: int) -> int:
         """The peak memory of a fit with m columns."""
-        return plan.fit_bytes(len(self.x), self.x.shape[1], m, len(self.totals), self.group.sharded)
+        return plan.fit_bytes(self.size, self.x.shape[1], m, len(self.totals))
 
     def head(self, size: int) -> "Training":
         """The first `size` rows of the sample, as data in their own right."""
-        own = int(np.searchsorted(self.positions, size))
-        counts = self.counts[:own]
-        return self._replace(
-            x=self.x[:own],
-            counts=counts,
-            positions=self.positions[:own],
-            size=min(size, self.size),
-            totals=self.group.sum(counts.sum(0)),
-            blocks=None,
-        )
+        counts = self.counts[:size]
+        return self._replace(x=self.x[:size], counts=counts, totals=counts.sum(0), blocks=None)
 
-    def widened(self, extra: int) -> "Training":
-        """The same data with `extra` more inputs, which are zero."""
-        source, padding = self.blocks, ((0, 0), (0, extra))
-        wider = self._replace(x=np.pad(self.x, padding))
-        if source is None:
-            return wider
-        return wider._replace(
-            blocks=lambda rows: ((np.pad(x, padding), c) for x, c in source(rows))
-        )
+    def categories(self) -> list[CategoryTerm]:
+        """The term for the large categories, if there are any."""
+        count, total = len(self.levels), int(self.levels.sum())
+        inputs = np.arange(self.x.shape[1] - count, self.x.shape[1])
+        return [CategoryTerm(inputs, self.levels, np.ones(count), total)] if count else []
 
 
 class Found(NamedTuple):

@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from .._model.blocks import ClassBlocks
 from .._model.criteria import Assessment, Criteria
-from .._model.fitting import FINE, ROUGH, Fit, solve
-from .._model.penalty import ridge_penalty
+from .._model.curvature import Exact
+from .._model.design import Coded, Design, dense_part, in_full
+from .._model.fitting import FINE, ROUGH, solve
 from .._model.posterior import Posterior, posterior_of
-from .._model.problem import Problem, White, checked, whitened
+from .._model.problem import White
 from .._model.rows import Curvature, HostRows, StreamedRows
 from .._runtime import plan, process
-from .._runtime.compiling import Program, program
-from .._select.objective import Objective
+from .._runtime.compiling import Program
 from .._terms.term import Term
+from .._terms.white import Part, joined, parts_of, white_part
 from .training import Found, Training
 
 
@@ -30,7 +31,8 @@ class Trial(NamedTuple):
     weights: Float[np.ndarray, "K w"]
     status: int
     criteria: Criteria
-    curvature: Curvature
+    curvature: Any
+    proba: Float[np.ndarray, "L n"]
 
     def raw_weights(self) -> Float[np.ndarray, "K m"]:
         return self.white.raw(self.weights)
@@ -40,21 +42,8 @@ class Trial(NamedTuple):
         return posterior_of(self.curvature, self.white.transform)
 
 
-compiled_design = Program(lambda term, x: term.design(x))
-
-
-@program()
-def _whitened(term: Term, x: Float[Array, "n p"], counts: Float[Array, "n L"]) -> White:
-    return whitened(checked(Problem(term.design(x), counts, term.penalty())), counts.dtype)
-
-
-@program()
-def _exact(
-    problem: Problem, ridge: Float[Array, ""], start: Float[Array, "K m"]
-) -> tuple[Any, ...]:
-    objective = Objective(problem, "gbic", tol=FINE, max_steps=100, grouped=False)
-    _, fit, white = objective(ridge / objective.rows.total, start)
-    return fit, white.criteria, white.curvature
+compiled_design = Program(lambda term, x: term.compact(x))
+_compiled_in_full = Program(lambda term, x: term.design(x))
 
 
 def reweighted(
@@ -65,48 +54,50 @@ def reweighted(
 
 
 class Trials:
-    """The sample on the device, and fits to it.
+    """Fits to the sample.
 
     Args:
-        m: The most columns that a design will have.
         exact: Whether the finished model must have exact criteria, whatever they cost.
-        symmetric: Whether the penalty is, as the matrix-free route needs.
-        mixed: Whether the matrix-free route may hold its design in float32.
+        mixed: Whether a large design may be held in float32.
+        rough: Whether the candidates only need comparing, so that the matrix-free route serves.
     """
 
     def __init__(
-        self,
-        data: Training,
-        m: int,
-        *,
-        exact: bool = False,
-        symmetric: bool = True,
-        mixed: bool = False,
+        self, data: Training, *, exact: bool = False, mixed: bool = False, rough: bool = False
     ) -> None:
-        self.data, self.totals = data, data.group.sum(data.counts.sum(0))
-        self.route = plan.route(data.size, m, len(data.totals)) if symmetric else "exact"
-        self.exact = exact or not symmetric
-        single = mixed and not self.exact and self.route != "exact"
-        single = single and plan.single_precision(data.size, self.totals.sum())
-        self.x, self.counts = data.group.rows(data.x, data.counts.astype("f4" if single else "f8"))
+        self.data, self.exact, self.rough, self.totals = data, exact, rough, data.counts.sum(0)
+        single = mixed and not exact and plan.single_precision(data.size, self.totals.sum())
+        # Sums over the classes are quicker with each class's counts together.
+        self.counts = np.asfortranarray(data.counts, np.float32 if single else float)
+        self._parts: dict[Term, Part] = {}
 
     def whiten(self, term: Term) -> White:
-        problem, transform = _whitened(term, self.x, self.counts)
-        transform = np.eye(problem.design.shape[1]) if transform is None else np.asarray(transform)
-        return self._white(problem, transform)
+        """The problem of a term. Whatever it shares with the last one is not computed again."""
+        terms, lams = parts_of(term)
+        kept = self._parts = {own: self._parts[own] for own in terms if own in self._parts}
+        for own in terms:
+            kept[own] = kept.get(own) or white_part(own, self.data.x, self.counts.dtype)
+        return self.of_parts([kept[own] for own in terms], lams)
 
-    def under_ridge(
-        self, design: Float[np.ndarray, "n w"], transform: Float[np.ndarray, "w m"]
-    ) -> White:
-        """As `whiten`, for a design that is white already."""
-        penalty = jax.device_get(ridge_penalty(len(transform) - 1))
-        return self._white(
-            Problem(self.data.group.rows(design)[0], self.counts, penalty), transform
-        )
-
-    def _white(self, problem: Problem, transform: np.ndarray) -> White:
+    def of_parts(self, parts: list[Part], lams: Float[np.ndarray, " t"]) -> White:
+        problem, transform = joined(parts, lams, self.counts)
         most = np.asarray(self.data.one_observation, self.counts.dtype)
-        return White(problem._replace(counts=self.counts, one_observation=most), transform)
+        problem = problem._replace(one_observation=most)
+        return White(jax.device_put(problem) if plan.on_accelerator() else problem, transform)
+
+    def rows(self, white: White) -> HostRows:
+        return HostRows(white.problem, self.totals.sum(), rough=True)
+
+    def route(self, white: White) -> plan.Route:
+        """The faster route, where there is a choice."""
+        design, counts, penalty, *_ = white.problem
+        if isinstance(design, Coded) or counts.dtype != float:
+            return "matrix-free"
+        return (
+            plan.route(len(design), design.shape[1], counts.shape[1])
+            if penalty.symmetric
+            else "exact"
+        )
 
     def fit(
         self,
@@ -114,25 +105,17 @@ class Trials:
         white: White,
         ridge: float,
         start: Float[np.ndarray, "K w"],
-        last: Trial | None = None,
+        lent: Curvature | None = None,
     ) -> Trial:
-        """Fit to the sample. `last`, a similar trial, lends its curvature as a preconditioner."""
-        if self.route == "exact":
-            *read, curvature = _exact(white.problem, ridge, start)
-            fit, criteria = jax.device_get(read)
-        else:
-            rows = HostRows(white.problem, self.totals.sum(), self.data.group.sharded, rough=True)
-            lent = last.curvature if last else None
-            fit = solve(rows, ridge / rows.total, start, self.route, ROUGH, 100, lent)
-            found = Assessment(rows, fit, self.route)
-            criteria, curvature = found.criteria, found.curvature
-        return Trial(term, white, ridge, fit.weights, int(fit.status), criteria, curvature)
+        """Fit to the sample. `lent` is a similar problem's curvature, to precondition with."""
+        route = "matrix-free" if self.rough else self.route(white)
+        tol = FINE if route == "exact" else ROUGH
+        return _trial(term, white, ridge, self.rows(white), start, (route, route), tol, lent)
 
     def finish(self, trial: Trial, settings: dict[str, Any], record: list[dict[str, Any]]) -> Found:
         """A candidate fitted closely and to every row, with the criteria and posterior of that fit."""
-        data, route = self.data, self.route
-        if data.blocks or route != "exact":
-            route = "exact" if self.exact else route
+        data, route = self.data, "exact" if self.exact else self.route(trial.white)
+        if data.blocks or not isinstance(trial.curvature, Exact):
             trial = self._refitted(trial, route)
         return Found(
             term=trial.term,
@@ -147,43 +130,55 @@ class Trials:
         )
 
     def _refitted(self, trial: Trial, route: plan.Route) -> Trial:
-        data, problem = self.data, trial.white.problem
-        if route == "exact":
-            needed = plan.exact_bytes(len(problem.design), trial.weights.shape[1], len(data.totals))
-            process.require_memory(needed, "lower n_basis, or do without exact criteria")
-        rows = HostRows(problem, data.totals.sum(), data.group.sharded, rough=False)
-        start = trial.weights
+        data, (problem, transform), start = self.data, trial.white, trial.weights
         lent = trial.curvature if isinstance(trial.curvature, ClassBlocks) else None
+        if route == "exact":
+            needed = plan.exact_bytes(data.size, start.shape[1], len(data.totals))
+            process.require_memory(needed, "lower n_basis, or do without exact criteria")
+            lent = None if isinstance(problem.design, Coded) else lent
+            problem = problem._replace(design=in_full(problem.design))
+        rows = HostRows(problem, data.totals.sum(), rough=False)
         if data.blocks:
             # The sample holds the classes more evenly than the data.
             factors = data.totals / self.totals
-            (counts,) = data.group.rows((data.counts * factors).astype(self.counts.dtype))
-            rows.problem = problem._replace(counts=counts)
-            rows = StreamedRows(
-                rows, self._passes(trial.term), trial.white.transform, data.group.sum
+            counts = problem.counts * factors[None].astype(problem.counts.dtype)
+            rows.problem, passes = (
+                problem._replace(counts=counts),
+                self._passes(trial, problem.design),
             )
+            rows = StreamedRows(rows, passes, transform, data.group.sum)
             start, lent = reweighted(start, factors), None
         steps: plan.Route = "matrix-free" if problem.penalty.symmetric else "exact"
-        fit: Fit = solve(rows, trial.ridge / rows.total, start, steps, FINE, 100, lent)
-        found = Assessment(rows, fit, route)
-        return trial._replace(
-            weights=fit.weights,
-            status=int(fit.status),
-            criteria=found.criteria,
-            curvature=found.curvature,
-        )
+        return _trial(*trial[:3], rows, start, (steps, route), FINE, lent)
 
-    def _passes(self, term: Term) -> Any:
-        data, passes = self.data, 0
-        rows = plan.streamed_rows(jax.eval_shape(term.design, self.x).shape[1])
-        term = term if data.group.sharded else jax.device_put(term)
+    def _passes(self, trial: Trial, sample: Design) -> Any:
+        data, passes, rows = self.data, 0, plan.streamed_rows(dense_part(sample).shape[1])
+        term = trial.term if data.group.sharded else jax.device_put(trial.term)
+        design_of = compiled_design if isinstance(sample, Coded) else _compiled_in_full
 
-        def blocks() -> Iterator[tuple[Array, Array]]:
+        def blocks() -> Iterator[tuple[Design, Any]]:
             nonlocal passes
             passes += 1
             data.notify(f"fitting every row: pass {passes}")
             for block in data.blocks(rows) if data.blocks else ():
                 x, counts = data.group.blocks(*block)
-                yield compiled_design(term, x), counts
+                yield design_of(term, x), counts
 
         return blocks
+
+
+def _trial(
+    term: Term,
+    white: White,
+    ridge: float,
+    rows: HostRows,
+    start: Float[np.ndarray, "K w"],
+    routes: tuple[plan.Route, plan.Route],
+    tol: float,
+    lent: Curvature | None,
+) -> Trial:
+    """Fitted by the first route, and assessed by the second."""
+    fit = solve(rows, ridge / rows.total, start, routes[0], tol, 100, lent)
+    found = Assessment(rows, fit, routes[1])
+    known = found.criteria, found.curvature, rows.read(found.point.proba)
+    return Trial(term, white, ridge, fit.weights, int(fit.status), *known)

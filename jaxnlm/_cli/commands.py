@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from .._classifiers import methods, paper
-from .._classifiers.default import search as default
+from .._classifiers.default import recipe as default
 from .._classifiers.product import search as product
 from .._classifiers.train import Method, prepare, train
 from .._fitted.model import Model

@@ -88,18 +88,27 @@ def _run(name: str, options: dict[str, Any]) -> None:
 @click.option(
     "--report", type=click.Path(dir_okay=False), help="Also write one self-contained HTML page."
 )
+@click.option(
+    "--structure",
+    type=click.Choice(["linear", "additive", "full"]),
+    help="Where to stop.  [default: full]",
+)
 @click.option("--n-basis", type=int, help="The number of centres.  [default: chosen]")
 @click.option(
     "--centres",
-    type=click.Choice(["kmeans", "som", "online-som", "random"]),
+    type=click.Choice(["neighbours", "kmeans", "som", "online-som", "random"]),
     help="How to place them.",
 )
 @click.option(
     "--criterion",
     type=click.Choice(["alo", "gbic", "gic"]),
-    help="What chooses λ, the width and the centres.",
+    help="What chooses λ and the number of centres.",
 )
-@click.option("--min-cluster-size", type=int, help="From 2, no centre equals a training row.")
+@click.option(
+    "--min-cluster-size",
+    type=int,
+    help="The rows behind each centre; 1 keeps training rows.  [default: 3]",
+)
 @click.option("--exact", is_flag=True, default=None, help="Exact criteria, whatever they cost.")
 @click.option(
     "--search", type=click.Choice(["gradient", "evolution", "network"]), help="For product units."

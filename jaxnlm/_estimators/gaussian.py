@@ -4,26 +4,29 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from .._classifiers import methods, paper
-from .._classifiers.default.search import Options
+from .._classifiers.default.recipe import Options
 from .._classifiers.train import Method
 from .base import Classifier
 
 
 class NLMClassifier(Classifier):
-    """A multinomial logit on radial basis functions, which chooses its own settings.
+    """A multinomial logit on a sum of terms, which chooses its own settings.
 
-    A scale for each column is learned from GBIC's gradient; then λ, the width and the number of
-    centres are chosen by `criterion`. There is no cross-validation and nothing random.
+    Each column gets a slope and a curve, or a shift for each category, with a λ of its own. Then
+    come interactions, rough and smooth, in a learned metric. There is no cross-validation, and the
+    same rows always give the same model.
 
     Args:
         n_basis: The number of centres. None grows it until the criterion stops improving.
-        centres: "kmeans", "som" or "random".
-        criterion: "alo", "gbic" or "gic".
-        radial: "gaussian"; "matern", a mixture of Gaussians of every width; or "learned", between.
-        learn_scales: Whether each column gets its own scale.
-        linear: Whether to offer linear terms.
-        min_cluster_size: The fewest distinct rows behind a centre. From 2, no centre equals a
-            training row.
+        structure: "linear" stops at a ridge logit, and "additive" before the interactions.
+        centres: Where they go: "neighbours", among the rows that are in doubt; or by "kmeans",
+            "som" or at "random".
+        criterion: "alo", "gbic" or "gic". It chooses the common factor of every λ.
+        radial: The smooth kernel: "gaussian"; "matern", a mixture of Gaussians; or "learned", between.
+        learn_scales: Whether each column gets its own scale in the interactions.
+        linear: Whether numbers get slopes.
+        min_cluster_size: The rows that each centre is a mean of. With 1 the centres are training
+            rows, and the saved model holds them.
         class_weight: None, "balanced" or a dict. It shifts the intercepts after the fit.
         keep: Names of columns to use even if they look like identifiers or row numbers.
         precision: "mixed" may hold a large design in float32; "float64" never does.
@@ -34,7 +37,7 @@ class NLMClassifier(Classifier):
         terms: Fit these in place of the default: a `Term` or a sum of them, or a function of x that
             returns one. `criterion` chooses each one's λ. Their x holds the table's numeric
             columns in order and in their own units, with the median in any gap; then a 0/1 flag
-            for each category, and for each column that has gaps.
+            for each category (the 100 commonest of a column), and for each column that has gaps.
         method: "auto", or "paper" for the preset that `paper` makes.
         random_state: Seeds the paper's k-means and online SOM.
         as_printed, nus, lams: See `paper`.
@@ -45,12 +48,13 @@ class NLMClassifier(Classifier):
         self,
         n_basis: int | Sequence[int] | None = None,
         *,
-        centres: str = "kmeans",
+        structure: str = "full",
+        centres: str = "neighbours",
         criterion: str = "alo",
         radial: str = "learned",
         learn_scales: bool = True,
         linear: bool = True,
-        min_cluster_size: int = 1,
+        min_cluster_size: int = 3,
         class_weight: Any = None,
         keep: Sequence[str] = (),
         precision: str = "mixed",
@@ -65,6 +69,7 @@ class NLMClassifier(Classifier):
         verbose: bool = False,
     ) -> None:
         self.n_basis = n_basis
+        self.structure = structure
         self.centres = centres
         self.criterion = criterion
         self.radial = radial
@@ -119,7 +124,9 @@ class NLMClassifier(Classifier):
         methods.one_of("method", self.method, "auto", "paper")
         if self.method == "paper":
             self._refuse_others("the paper preset", *paper.Options._fields)
-            return methods.paper(self._options(paper.Options))
+            options = self._options(paper.Options)
+            usual = options.centres == "neighbours"
+            return methods.paper(options._replace(centres="kmeans") if usual else options)
         if self.terms is not None:
             self._refuse_others("terms of your own", "terms", "criterion", "exact")
             return methods.own_terms(self.terms, self._options(Options))

@@ -71,5 +71,5 @@ class ProductUnitClassifier(Classifier):
         exponents = exponents[exponents.any(1)]
         positions = [model.schema.columns[k].position for k in model.scaler.sources]
         table = np.zeros((len(exponents), model.schema.width))
-        table[:, positions] = exponents[:, : len(positions)]
+        np.add.at(table.T, positions, exponents.T[: len(positions)])
         return table

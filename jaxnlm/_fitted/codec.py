@@ -9,7 +9,9 @@ import numpy as np
 from .._model.penalty import Penalty
 from .._model.posterior import ClassPosterior, JointPosterior
 from .._tables.scaling import Scaler
+from .._terms.additive import CategoryTerm, CurveTerm
 from .._terms.gaussian import GaussianBasis
+from .._terms.interaction import InteractionTerm
 from .._terms.linear import LinearTerm
 from .._terms.product import ProductTerm
 from .._terms.radial import RadialTerm
@@ -32,6 +34,9 @@ KINDS: dict[str, Any] = {
     "radial": RadialTerm,
     "linear": LinearTerm,
     "product": ProductTerm,
+    "curve": CurveTerm,
+    "category": CategoryTerm,
+    "interaction": InteractionTerm,
 }
 _NAMES = {cls: name for name, cls in KINDS.items()}
 

@@ -2,23 +2,24 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from .._model.design import Design, in_full
 from .._model.fitting import Fit
 from .._model.leverage import left_out_shifts, score_norms
 from .._model.likelihood import log_odds, misfit, normalise, with_reference
-from .._model.problem import Problem, checked, whitened
+from .._model.posterior import Posterior
+from .._model.problem import Problem
 from .._runtime import process
+from .._runtime.arrays import AnyArray, namespace
 from .._runtime.cluster import Group
-from .._runtime.compiling import program
+from .._runtime.compiling import Program
 from .._runtime.plan import padded
 from .._tables.sample import refuse_infinite
 from .._tables.table import Table, as_table, listed
 from .._tables.targets import read_labels, read_weights
-from .._terms.term import Term
+from .._terms.white import joined, parts_of, white_part
 from .predictor import Predictor
 
 # Above this leverage one Newton step no longer stands for a refit.
@@ -78,43 +79,32 @@ def error_range(tally: Float[np.ndarray, " 3"]) -> tuple[float, float] | None:
 
 
 class Examined(NamedTuple):
-    """The result of `examine`.
+    """Left-out probabilities, influence and leverage, by class; and −2ℓ."""
 
-    Attributes:
-        rows: Left-out probabilities, influence and leverage, by class.
-        slopes: The sum of squares of each input's slope of the own class's log probability.
-        deviance: −2ℓ.
-    """
-
-    rows: Float[Array, "3 L n"]
-    slopes: Float[Array, " p"]
-    deviance: Float[Array, ""]
+    rows: Float[AnyArray, "3 L n"]
+    deviance: Float[AnyArray, ""]
 
 
-@program()
 def examine(
-    term: Term,
-    weights: Float[Array, "K m"],
-    offsets: Float[Array, " L"],
-    posterior: Any,
-    x: Float[Array, "n p"],
-    counts: Float[Array, "n L"],
-    one_observation: Float[Array, ""],
+    design: Design,
+    weights: Float[AnyArray, "K m"],
+    offsets: Float[AnyArray, " L"],
+    posterior: Posterior,
+    counts: Float[AnyArray, "n L"],
+    one_observation: Any,
 ) -> Examined:
-    """What a fit says of some of its rows. Without a posterior, `rows` is NaN."""
-    design, back = jax.vjp(term.design, x)
-    eta = log_odds(design, weights)
-    proba, own = normalise(eta)[0], (counts.T > 0).astype(x.dtype)
-    slopes = back((own - proba * own.sum(0, keepdims=True))[:-1].T @ weights)[0]
-    squares = (counts.sum(1, keepdims=True) * slopes**2).sum(0)
-    rows = jnp.full((3, *proba.shape), jnp.nan)
-    if posterior is not None:
-        spread, amounts = posterior.spread(design), jnp.minimum(counts.sum(1), one_observation)
-        norms = score_norms(spread, proba) * amounts[None]
-        shifts = left_out_shifts(spread, proba, amounts, own)
-        left_out = normalise(eta - shifts + offsets[:, None])[0]
-        rows = jnp.stack([left_out, own * norms * amounts[None], proba * norms])
-    return Examined(rows, squares, 2 * misfit(eta, counts.T))
+    """What a fit says of some of its rows."""
+    xp, eta = namespace(counts), log_odds(design, weights)
+    proba, own = normalise(eta)[0], (counts.T > 0).astype(eta.dtype)
+    spread, amounts = posterior.spread(design), xp.minimum(counts.sum(1), one_observation)
+    spread = spread.astype(eta.dtype)
+    norms = score_norms(spread, proba) * amounts[None]
+    left_out = normalise(eta - left_out_shifts(spread, proba, amounts, own) + offsets[:, None])[0]
+    rows = xp.stack([left_out, own * norms * amounts[None], proba * norms])
+    return Examined(rows, 2 * misfit(eta, counts.T))
+
+
+examine_inputs = Program(lambda term, x, *others: examine(term.compact(x), *others))
 
 
 def collect(
@@ -158,28 +148,21 @@ def _require_fitted_to(
         raise ValueError("these are not the rows, labels and weights that the model was fitted to")
 
 
-@program()
-def _white_problem(
-    term: Term, weights: Float[Array, "K m"], x: Float[Array, "n p"], counts: Float[Array, "n L"]
-) -> tuple[Problem, Array, Array]:
-    problem = checked(Problem(term.design(x), counts, term.penalty()))
-    white, deviance = whitened(problem), 2 * misfit(log_odds(problem.design, weights), counts.T)
-    return white.problem, white.white(weights), deviance
-
-
 def training_problem(model: Predictor, x: Any, y: Any, sample_weight: Any) -> tuple[Problem, Fit]:
     """`Model.problem`."""
     table, codes, weights, one_observation = _training_rows(model, x, y, sample_weight)
     matrix, _ = np.asarray(model.schema.encode(table), float), model.laplace
     refuse_infinite(matrix, 0, model.schema, table)
     counts = (codes[:, None] == np.arange(len(model.classes_))) * weights[:, None]
-    free = with_reference(model.weights)[model.places]
+    free, (terms, lams) = with_reference(model.weights)[model.places], parts_of(model.term)
     with process.fitting():
         needed = 24 * len(matrix) * model.weights.shape[1]
         process.require_memory(needed, "a Problem holds its whole design, so fit to fewer rows")
-        given = model.term, free[:-1] - free[-1], model.scaler.transform(matrix), counts
-        problem, white, deviance = jax.tree.map(np.array, _white_problem(*given))
-    _require_fitted_to(model, codes, weights, float(deviance))
+        x = model.scaler.transform(matrix)
+        problem, transform = joined([white_part(term, x, float) for term in terms], lams, counts)
+    problem = problem._replace(design=in_full(problem.design))
+    white = (free[:-1] - free[-1]) @ transform.inverse()
+    _require_fitted_to(model, codes, weights, 2 * misfit(log_odds(problem.design, white), counts.T))
     most = None if one_observation == 1 else np.float64(one_observation)
     lam = np.float64(model.facts["settings"]["lam"])
     return problem._replace(one_observation=most), Fit(white, lam, np.int32(0), np.int32(0))
@@ -190,10 +173,12 @@ def leave_one_out(model: Predictor, x: Any, y: Any, sample_weight: Any) -> Leave
     table, codes, weights, one_observation = _training_rows(model, x, y, sample_weight)
     posterior, classes, deviances = model.laplace, np.arange(len(model.classes_)), []
 
+    term, *others = model.parameters
+
     def block(inputs: np.ndarray, span: slice) -> Array:
         counts = (model.places[codes[span], None] == classes) * weights[span, None]
         counts = padded(counts, len(inputs))
-        found = examine(*model.parameters, posterior, inputs, counts, one_observation)
+        found = examine_inputs(term, inputs, *others, posterior, counts, one_observation)
         deviances.append(found.deviance)
         return found.rows
 

@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 from jaxtyping import Real
 
-from .._tables.categories import MAX_LEVELS
 from .._tables.scaling import Scaler
 from .._tables.schema import Schema
 from .._tables.table import listed
@@ -21,9 +20,8 @@ def warn_of_drift(matrix: Real[np.ndarray, "n c"], schema: Schema, scaler: Scale
     if len(matrix) < _LEAST_ROWS:
         return
     rows = np.asarray(matrix[:: -(-len(matrix) // _SAMPLED_ROWS)], float)
-    coded = scaler.flag_sources[~np.isnan(scaler.flag_codes)]
-    # Past the limit on levels, a category that the fit did see has no code either.
-    coded = np.array([k for k in set(coded) if len(schema.columns[k].levels) < MAX_LEVELS], int)
+    varying = set(scaler.owners.tolist())
+    coded = np.array([k for k in varying if schema.columns[k].levels], int)
     had_gaps = scaler.flag_sources[np.isnan(scaler.flag_codes)]
     # Product units take raw inputs, and are meant to extrapolate.
     far = (abs(scaler.transform(rows)[:, : len(scaler.sources)]) > _FAR).all(0) & scaler.warped

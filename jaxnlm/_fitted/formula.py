@@ -5,8 +5,10 @@ import re
 
 import numpy as np
 
+from .._terms.additive import CategoryTerm
 from .._terms.linear import LinearTerm
 from .._terms.product import ProductTerm, product_parts
+from .._terms.term import Sum
 from .predictor import Predictor
 
 
@@ -17,13 +19,42 @@ def _variable(name: str) -> str:
 
 def _inputs(model: Predictor) -> list[str]:
     columns, scaler = model.schema.columns, model.scaler
-    names = [_variable(columns[k].name) for k in scaler.sources]
-    for k, code in zip(scaler.flag_sources, scaler.flag_codes, strict=True):
+    names = []
+    for k, low, high, median in zip(scaler.sources, *scaler.ranges, scaler.medians, strict=True):
         name = _variable(columns[k].name)
+        tests = [
+            f"({name} {sign} {end:.15g})"
+            for sign, end in ((">", low), ("<=", high))
+            if np.isfinite(end)
+        ]
         names.append(
-            f"isnan({name})" if np.isnan(code) else f"({name} == {columns[k].levels[int(code)]!r})"
+            f"({' * '.join(tests)} * {_minus(name, median)} + {median:.15g})" if tests else name
         )
+    for k, code, above in zip(
+        scaler.flag_sources, scaler.flag_codes, scaler.flag_above, strict=True
+    ):
+        name = _variable(columns[k].name)
+        if above or np.isnan(code):
+            names.append(f"({name} > {code:.15g})" if above else f"isnan({name})")
+        else:
+            names.append(f"({name} == {columns[k].levels[int(code)]!r})")
     return names
+
+
+def _level_effects(
+    model: Predictor, contrasts: np.ndarray
+) -> list[tuple[str, list[dict[str, float]]]]:
+    """For each large category, its name and, for each class, the effect of each level."""
+    last, found = Sum.of(model.term).terms[-1], []
+    if isinstance(last, CategoryTerm):
+        parts = np.split(contrasts @ model.weights[:, -last.levels :], last.sizes.cumsum()[:-1], 1)
+        for k, gain, part in zip(model.scaler.code_sources, last.gains, parts, strict=True):
+            name, _, _, levels, _ = model.schema.columns[k]
+            effects = [
+                dict(zip(levels, (gain * row).round(7).tolist(), strict=True)) for row in part
+            ]
+            found.append((_variable(name), effects))
+    return found
 
 
 def _minus(name: str, value: float) -> str:
@@ -70,7 +101,7 @@ def formula(model: Predictor) -> str:
 
     free = np.eye(len(model.places))[model.places]
     contrasts = (free[:-1] - free[-1])[:, :-1]
-    coefficients = contrasts @ model.weights @ combinations.T
+    coefficients = contrasts @ model.weights[:, : 1 + len(gains)] @ combinations.T
     coefficients[:, 0] += model.offsets[:-1] - model.offsets[-1]
     errors = None
     if model.posterior is not None:
@@ -80,12 +111,14 @@ def formula(model: Predictor) -> str:
             )
         )
     *labels, last = model.classes_.tolist()
+    categories = _level_effects(model, contrasts)
     lines.append("log_odds = {")
     for k, label in enumerate(labels):
         lines.append(f"    {label!r}: (")
         for t, term in enumerate(terms):
             error = "" if errors is None else f"  # standard error {errors[k, t]:.2g}"
             lines.append(f"        {coefficients[k, t]:+.9g}{term}{error}")
+        lines += [f"        + {effects[k]!r}.get({name}, 0)" for name, effects in categories]
         lines.append("    ),")
     lines += [f"    {last!r}: 0,", "}"]
     return "\n".join(lines + _notes(model, linear, units, names))

@@ -29,6 +29,10 @@ def _from_1(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
         linear = node("linear", "linear")
         linear["fields"] |= node("linear", "basis", "low", "high")["fields"]
         term = {"kind": "sum", "fields": {"terms": {"tuple": [linear, term]}}}
+    numbers = len(arrays["scaler.sources"])
+    arrays["scaler.ranges"] = np.outer([-np.inf, np.inf], np.ones(numbers))
+    arrays["scaler.knots"], arrays["scaler.code_sources"] = np.zeros((0, 2)), np.zeros(0, int)
+    arrays["scaler.flag_above"] = np.zeros(len(arrays["scaler.flag_codes"]), bool)
     scaler = node("scaler", "scaler")
     scaler["fields"]["warped"] = bool(arrays["scaler.warped"])
     posterior = node(kinds["posterior"], "posterior") if "posterior" in kinds else None

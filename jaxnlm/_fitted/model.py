@@ -48,7 +48,7 @@ class Model(Predictor):
         """`predict_proba` as a `Function`, for `jit`, `vmap`, `grad` and `jax.export`."""
         scaler, (columns, width, _) = self.scaler, self.schema
         positions = np.array([column.position for column in columns])
-        fine = tuple(columns[k].name for k in scaler.sources[scaler.beyond_float32()])
+        fine = tuple(columns[k].name for k in np.unique(scaler.sources[scaler.beyond_float32()]))
         function = Function(*self.parameters, self.places, scaler, positions, width, fine)
         # JAX remembers an int64 array as such, even once jax_enable_x64 is off.
         return jax.tree.map(

@@ -19,7 +19,8 @@ from .._tables.sample import chunks, refuse_infinite
 from .._tables.scaling import Scaler
 from .._tables.schema import Schema
 from .._tables.table import Table, as_table
-from .._terms.term import Term
+from .._terms.additive import CategoryTerm
+from .._terms.term import Sum, Term
 from .drift import warn_of_drift
 from .facts import Facts
 from .function import proba_of_inputs
@@ -31,7 +32,7 @@ _compiled_proba = Program(proba_of_inputs)
 def _intervals(
     term: Term, weights: Array, offsets: Array, posterior: Any, z: Array, x: Array
 ) -> Array:
-    design = term.design(x)
+    design = term.compact(x)
     return intervals(log_odds(design, weights) + offsets[:, None], posterior.spread(design), z)
 
 
@@ -120,6 +121,11 @@ class Predictor:
         return self.term, self.weights, self.offsets[np.argsort(self.places)]
 
     @cached_property
+    def _dense_width(self) -> int:
+        last = Sum.of(self.term).terms[-1]
+        return self.weights.shape[1] - (last.levels if isinstance(last, CategoryTerm) else 0)
+
+    @cached_property
     def _on_device(self) -> tuple[Any, Array, Array]:
         return jax.device_put(self.parameters)
 
@@ -131,9 +137,7 @@ class Predictor:
         compiled: bool = True,
     ) -> np.ndarray:
         """Apply a function of the inputs, giving (…, L, rows), to blocks; returns (n, …, L)."""
-        rows = plan.predicted_rows(
-            len(matrix), max(self.weights.shape[1], len(self.places)), compiled
-        )
+        rows = plan.predicted_rows(len(matrix), max(self._dense_width, len(self.places)), compiled)
 
         def started() -> Iterator[tuple[slice, Any]]:
             for span, block in chunks(matrix, rows):

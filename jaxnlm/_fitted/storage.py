@@ -124,8 +124,10 @@ def _require_finite(arrays: dict[str, np.ndarray]) -> None:
     for key, array in arrays.items():
         if array.dtype.kind != "f" or key == "scaler.flag_codes":
             continue
-        # A term's bounds may be infinite.
-        if (np.isnan(array) if key.startswith("term") else ~np.isfinite(array)).any():
+        # Bounds may be infinite.
+        if (
+            np.isnan(array) if key.startswith(("term", "scaler.ranges")) else ~np.isfinite(array)
+        ).any():
             raise ValueError(f"{key} is not finite, as the arrays of a model file must be")
 
 
@@ -165,7 +167,9 @@ def _checked(model: Model) -> Model:
     if isinstance(model.posterior, JointPosterior):
         shapes &= model.posterior.covariance.shape == (size * m, size * m)
     elif model.posterior is not None:
-        shapes &= model.posterior.roots.shape[::2] == (count, m)
+        roots, levels = model.posterior
+        levels = np.zeros((count, 0)) if levels is None else levels
+        shapes &= roots.shape[::2] == (count, m - levels.shape[1]) and len(levels) == count
     shapes &= all(0 <= column.position < model.schema.width for column in model.schema.columns)
     if (
         not shapes

@@ -1,6 +1,7 @@
 """A model's facts, laid out for a terminal or a notebook."""
 
 import dataclasses
+from itertools import pairwise
 from typing import Any
 
 from .facts import Facts
@@ -51,6 +52,12 @@ def _shown(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
+def _stages(losses: dict[str, float | None]) -> list[tuple[Any, ...]]:
+    known = [(name, loss) for name, loss in losses.items() if loss is not None]
+    gains = ["", *(f"{after - before:+.4f}" for (_, before), (_, after) in pairwise(known))]
+    return [(*stage, gain) for stage, gain in zip(known, gains, strict=False)]
+
+
 def aligned(rows: list[Any]) -> list[str]:
     """Indented lines, in which the rows' cells form columns."""
     cells = [[_shown(cell) for cell in row] for row in rows]
@@ -90,6 +97,7 @@ class Summary:
                 ("leave-one-out error", self._error()),
             ],
             "Classes": list(zip(facts["classes"], facts["totals"], strict=True)),
+            "Leave-one-out log loss after each stage": _stages(settings.get("stages", {})),
             "Terms, and the λ of each": [(t["description"], t["lam"]) for t in facts["terms"]],
             "Settings": [
                 (label, settings[key]) for key, label in _SETTINGS.items() if key in settings

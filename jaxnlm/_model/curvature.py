@@ -6,10 +6,9 @@ H⁻¹ times a vector, log|H|, and the covariance of each row's log odds.
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from .._runtime.arrays import dot, nan_unless
+from .._runtime.arrays import AnyArray, namespace, nan_unless, product
 from .likelihood import class_pairs
 from .linalg import invert, quadratic_forms
 from .penalty import Penalty
@@ -21,36 +20,41 @@ _LOST_DIGITS = 0.02
 class Exact(NamedTuple):
     """H⁻¹ and log|H|."""
 
-    inverse: Float[Array, "q q"]
-    log_det: Float[Array, ""]
+    inverse: Float[AnyArray, "q q"]
+    log_det: Float[AnyArray, ""]
 
-    def solve(self, vector: Float[Array, "K m"]) -> Float[Array, "K m"]:
-        return dot(self.inverse, vector.ravel()).reshape(vector.shape)
+    def solve(self, vector: Float[AnyArray, "K m"]) -> Float[AnyArray, "K m"]:
+        return product(self.inverse, vector.ravel()).reshape(vector.shape)
 
-    def spread(self, design: Float[Array, "n m"]) -> Float[Array, "L L n"]:
+    def spread(self, design: Float[AnyArray, "n m"]) -> Float[AnyArray, "L L n"]:
         return joint_spread(self.inverse, design)
 
 
 def joint_spread(
-    covariance: Float[Array, "q q"], design: Float[Array, "n m"]
-) -> Float[Array, "L L n"]:
+    covariance: Float[AnyArray, "q q"], design: Float[AnyArray, "n m"]
+) -> Float[AnyArray, "L L n"]:
     """The covariance of each row's log odds, from that of all the weights."""
     m = design.shape[1]
     size = len(covariance) // m
     first, second, position = class_pairs(size)
     blocks = covariance.reshape(size, m, size, m).transpose(0, 2, 1, 3)[first, second]
-    return jnp.pad(quadratic_forms(design, blocks)[position], ((0, 1), (0, 1), (0, 0)))
+    forms = quadratic_forms(design, blocks)[position]
+    return namespace(forms).pad(forms, ((0, 1), (0, 1), (0, 0)))
 
 
-def penalty_matrix(penalty: Penalty, n_classes: int) -> Float[Array, "q q"]:
+def penalty_matrix(penalty: Penalty, n_classes: int) -> Float[AnyArray, "q q"]:
     """P = C ⊗ K."""
-    return jnp.kron(penalty.coupling(n_classes), penalty.dense)
+    return namespace(penalty.matrix).kron(penalty.coupling(n_classes), penalty.dense)
 
 
-def exact(information: Float[Array, "q q"], penalty: Penalty, strength: Float[Array, ""]) -> Exact:
+def exact(
+    information: Float[AnyArray, "q q"], penalty: Penalty, strength: Float[AnyArray, ""]
+) -> Exact:
     """H = information + nλP, inverted; NaN where it is singular. `strength` is nλ."""
     n_classes = len(information) // len(penalty.matrix) + 1
     matrix = information + strength * penalty_matrix(penalty, n_classes).astype(strength.dtype)
     inverse, log_det = invert(matrix)
-    loss = (matrix.diagonal() * inverse.diagonal()).max() * float(jnp.finfo(matrix.dtype).eps)
+    loss = (matrix.diagonal() * inverse.diagonal()).max() * float(
+        namespace(matrix).finfo(matrix.dtype).eps
+    )
     return Exact(*(nan_unless(loss < _LOST_DIGITS, a) for a in (inverse, log_det)))

@@ -6,11 +6,11 @@ The last class is the reference: its log odds are zero, and only K = L − 1 cla
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from .._runtime.arrays import AnyArray, class_max, class_sum, dot, namespace, product
+from .._runtime.arrays import AnyArray, class_max, class_sum, namespace
+from .design import Design, backward, forward
 from .linalg import weighted_grams
 
 
@@ -21,12 +21,12 @@ def with_intercept(columns: Float[AnyArray, "n m"]) -> Float[AnyArray, "n m+1"]:
 
 
 def log_odds(
-    design: Float[AnyArray, "n m"],
+    design: Design,
     weights: Float[AnyArray, "K m"],
     offsets: Float[AnyArray, "n L"] | None = None,
 ) -> Float[AnyArray, "K+1 n"]:
     """η, equation 1."""
-    eta = with_reference(product(weights, design.T))
+    eta = with_reference(forward(design, weights))
     return eta if offsets is None else eta + offsets.T
 
 
@@ -73,7 +73,7 @@ class Point(NamedTuple):
 
 
 def unpenalized(
-    design: Float[AnyArray, "n m"],
+    design: Design,
     counts: Float[AnyArray, "n L"],
     offsets: Float[AnyArray, "n L"] | None,
     weights: Float[AnyArray, "K m"],
@@ -82,7 +82,7 @@ def unpenalized(
     eta = log_odds(design, weights.astype(design.dtype), offsets)
     proba = normalise(eta)[0]
     excess = class_sum(counts.T) * proba - counts.T
-    return Point(weights, misfit(eta, counts.T), dot(excess[:-1], design), proba)
+    return Point(weights, misfit(eta, counts.T), backward(design, excess[:-1]), proba)
 
 
 def penalized(point: Point, pull: Float[AnyArray, "K m"]) -> Point:
@@ -92,14 +92,14 @@ def penalized(point: Point, pull: Float[AnyArray, "K m"]) -> Point:
 
 
 def information_times(
-    design: Float[Array, "n m"],
-    counts: Float[Array, "n L"],
-    proba: Float[Array, "L n"],
-    vector: Float[Array, "K m"],
-) -> Float[Array, "K m"]:
+    design: Design,
+    counts: Float[AnyArray, "n L"],
+    proba: Float[AnyArray, "L n"],
+    vector: Float[AnyArray, "K m"],
+) -> Float[AnyArray, "K m"]:
     """−∂²ℓ/∂w∂wᵀ times a vector, without forming the matrix."""
-    moved = proba[:-1] * dot(vector.astype(design.dtype), design.T)
-    return dot(class_sum(counts.T) * (moved - proba[:-1] * class_sum(moved)), design)
+    moved = proba[:-1] * forward(design, vector.astype(design.dtype))
+    return backward(design, class_sum(counts.T) * (moved - proba[:-1] * class_sum(moved)))
 
 
 def class_pairs(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -111,11 +111,11 @@ def class_pairs(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def information(
-    design: Float[Array, "n m"], counts: Float[Array, "n L"], proba: Float[Array, "L n"]
-) -> Float[Array, "q q"]:
+    design: Float[AnyArray, "n m"], counts: Float[AnyArray, "n L"], proba: Float[AnyArray, "L n"]
+) -> Float[AnyArray, "q q"]:
     """−∂²ℓ/∂w∂wᵀ, computing only the upper class blocks."""
     first, second, position = class_pairs(len(proba) - 1)
-    same = jnp.asarray(first == second, proba.dtype)[:, None]
+    same = (first == second).astype(proba.dtype)[:, None]
     blocks = weighted_grams(design, class_sum(counts.T) * proba[first] * (same - proba[second]))
     q = len(position) * design.shape[1]
     return blocks[position].transpose(0, 2, 1, 3).reshape(q, q)

@@ -1,22 +1,36 @@
 """The few dense operations that the model spends its time in, with cheap derivatives."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from .._runtime import plan
-from .._runtime.arrays import dot
+from .._runtime.arrays import AnyArray, dot, each, namespace, product
 from .._runtime.cholesky import inverse_factor
 
 
-@jax.custom_jvp
-def factorise(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Array, ""]]:
+def _with_derivative(function: Callable[..., Any]) -> Any:
+    """`jax.custom_jvp`, which leaves NumPy's arrays to NumPy."""
+    ruled = jax.custom_jvp(function)
+
+    @wraps(function)
+    def either(*arrays: AnyArray) -> Any:
+        return (function if all(type(a) is np.ndarray for a in arrays) else ruled)(*arrays)
+
+    either.defjvp = ruled.defjvp  # type: ignore[attr-defined]
+    return either
+
+
+@_with_derivative
+def factorise(matrix: Float[AnyArray, "m m"]) -> tuple[Float[AnyArray, "m m"], Float[AnyArray, ""]]:
     """F⁻¹ for the Cholesky factor F, and the log determinant; NaN unless positive definite."""
     root = inverse_factor(matrix)
-    return root, -2 * jnp.log(jnp.diagonal(root)).sum()
+    return root, -2 * namespace(root).log(root.diagonal()).sum()
 
 
 @factorise.defjvp
@@ -28,11 +42,11 @@ def _factorise_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, 
     return (root, log_det), (moved, (dot(root.T, root) * change).sum())
 
 
-@jax.custom_jvp
-def invert(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Array, ""]]:
+@_with_derivative
+def invert(matrix: Float[AnyArray, "m m"]) -> tuple[Float[AnyArray, "m m"], Float[AnyArray, ""]]:
     """The inverse and log determinant of a positive-definite matrix."""
     root, log_det = factorise(matrix)
-    return dot(root.T, root), log_det
+    return product(root.T, root), log_det
 
 
 @invert.defjvp
@@ -41,15 +55,18 @@ def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any
     return (inverse, log_det), (-dot(dot(inverse, change), inverse), (inverse * change).sum())
 
 
-@jax.custom_jvp
+@_with_derivative
 def weighted_grams(
-    design: Float[Array, "n m"], scales: Float[Array, "b n"]
-) -> Float[Array, "b m m"]:
+    design: Float[AnyArray, "n m"], scales: Float[AnyArray, "b n"]
+) -> Float[AnyArray, "b m m"]:
     """Φᵀ diag(s) Φ for each row s of `scales`."""
     n, m = design.shape
+    if namespace(design, scales) is np and scales.min() >= 0:
+        # NumPy multiplies a matrix by its own transpose in half the time.
+        return each(lambda own: (half := design * np.sqrt(own)[:, None]).T @ half, scales)
 
-    def grams(part: Array) -> Array:
-        return dot((part[:, None, :] * design.T[None]).reshape(-1, n), design).reshape(-1, m, m)
+    def grams(part: AnyArray) -> AnyArray:
+        return product((part[:, None, :] * design.T[None]).reshape(-1, n), design).reshape(-1, m, m)
 
     return _bounded(grams, scales, design.size)
 
@@ -66,19 +83,21 @@ def _weighted_grams_jvp(
 
 
 def quadratic_forms(
-    design: Float[Array, "n m"], matrices: Float[Array, "b m m"]
-) -> Float[Array, "b n"]:
+    design: Float[AnyArray, "n m"], matrices: Float[AnyArray, "b m m"]
+) -> Float[AnyArray, "b n"]:
     """φᵢᵀ M φᵢ for each matrix M and each row of the design."""
 
-    def forms(part: Array) -> Array:
+    def forms(part: AnyArray) -> AnyArray:
+        if namespace(design, part) is np:
+            return np.einsum("knb,nb->kn", design @ part, design)
         images = jnp.einsum("na,kab->nkb", design, part, precision="highest")
         return jnp.einsum("nkb,nb->kn", images, design, precision="highest")
 
     return _bounded(forms, matrices, design.size)
 
 
-def _bounded(function: Callable[[Array], Array], batch: Array, cells: Any) -> Array:
+def _bounded(function: Callable[[Any], Any], batch: AnyArray, cells: Any) -> AnyArray:
     """One product for the whole batch if its temporary is small, else an item at a time."""
     if plan.in_one_product(len(batch), cells):
         return function(batch)
-    return jax.lax.map(lambda item: function(item[None])[0], batch)
+    return each(lambda item: function(item[None])[0], batch)

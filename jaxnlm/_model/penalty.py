@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import ArrayLike, Bool, Float
 
 from .._runtime.arrays import AnyArray, choose, class_sum, floating, namespace, nan_unless, product
 from .linalg import factorise
@@ -47,12 +47,18 @@ class Penalty:
         log_det: ArrayLike | None = None,
         factor: Any = None,
     ) -> None:
-        self.matrix, self.symmetric = floating(matrix), symmetric
+        # What needs no decomposing stays in NumPy, where nothing compiles.
+        plain = (
+            type(matrix) is np.ndarray
+            and matrix.dtype == float
+            and (matrix.ndim == 1 or factor is True)
+        )
+        self.matrix, self.symmetric = matrix if plain else floating(matrix), symmetric
         shape, dtype = self.matrix.shape, self.matrix.dtype
         if len(shape) not in (1, 2) or shape[0] != shape[-1]:
             raise ValueError(f"a penalty needs a square matrix or its diagonal, not shape {shape}")
         if len(shape) == 1:
-            self.matrix = jnp.where(self.matrix < 0, jnp.nan, self.matrix)
+            self.matrix = namespace(self.matrix).where(self.matrix < 0, np.nan, self.matrix)
             return
         if factor is not None and factor is not False:
             return
@@ -78,6 +84,10 @@ class Penalty:
         penalty = object.__new__(cls)
         (penalty.matrix, penalty._null, penalty._stated), penalty.symmetric = leaves, symmetric
         return penalty
+
+    def astype(self, dtype: Any) -> "Penalty":
+        # With every leaf in that dtype.
+        return jax.tree.map(lambda a: a.astype(dtype), self)
 
     @property
     def _log_scale(self) -> Float[AnyArray, ""]:
@@ -118,13 +128,15 @@ class Penalty:
         xp = namespace(self.matrix)
         return xp.log(xp.where(self.matrix > 0, self.matrix, 1)).sum()
 
-    def inverse_root(self) -> tuple[Float[Array, "m m"], Float[Array, ""]]:
+    def inverse_root(self) -> tuple[Float[AnyArray, "m m"], Float[AnyArray, ""]]:
         # For a definite K, the T for which TKTᵀ is diagonal with ones and zeros; and log|K|₊.
-        return factorise(self.dense + jnp.diag((self.diagonal == 0).astype(self.matrix.dtype)))
+        free = (self.diagonal == 0).astype(self.matrix.dtype)
+        return factorise(self.dense + namespace(free).diag(free))
 
-    def coupling(self, n_classes: int) -> Float[Array, "K K"]:
+    def coupling(self, n_classes: int) -> Float[AnyArray, "K K"]:
         """C."""
-        return jnp.asarray(np.eye(n_classes - 1) - self.symmetric / n_classes, self.matrix.dtype)
+        coupling = np.eye(n_classes - 1) - self.symmetric / n_classes
+        return namespace(self.matrix).asarray(coupling, self.matrix.dtype)
 
     def times(self, weights: Float[AnyArray, "K m"]) -> Float[AnyArray, "K m"]:
         """Pw."""
@@ -136,7 +148,7 @@ class Penalty:
     def restricted(self, present: Bool[AnyArray, " m"]) -> "Penalty":
         """The penalty on a design whose other columns are zero: the identity on those."""
         if self.matrix.ndim == 1:
-            return Penalty(jnp.where(present, self.matrix, 1), self.symmetric)
+            return Penalty(jnp.where(present, floating(self.matrix), 1), self.symmetric)
         matrix = masked_identity(self.matrix, present)
         if self.definite:
             return Penalty(matrix, self.symmetric, factor=True)
@@ -151,20 +163,23 @@ class Penalty:
 
 def masked_identity(
     matrix: Float[AnyArray, "m m"], present: Bool[AnyArray, " m"]
-) -> Float[Array, "m m"]:
+) -> Float[AnyArray, "m m"]:
     """`matrix`, but the identity in the rows and columns of absent functions.
 
     A zero column of the design under a unit penalty changes neither the fit nor any criterion.
     """
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return jnp.where(present[:, None] & present[None], matrix, identity)
+    xp = namespace(matrix, present)
+    return xp.where(
+        present[:, None] & present[None], matrix, xp.eye(len(matrix), dtype=matrix.dtype)
+    )
 
 
 def gram_penalty(
     gram: Float[AnyArray, "m m"], present: Bool[AnyArray, " m"], symmetric: bool = True
 ) -> Penalty:
     """A positive-definite Gram matrix of the functions present, with a free intercept before them."""
-    return Penalty(jnp.pad(masked_identity(gram, present), (1, 0)), symmetric, factor=True)
+    gram = masked_identity(gram, present)
+    return Penalty(namespace(gram).pad(gram, (1, 0)), symmetric, factor=True)
 
 
 def ridge_penalty(m: int, symmetric: bool = True) -> Penalty:
@@ -222,14 +237,17 @@ def side_by_side(parts: Sequence[Penalty], lams: Float[AnyArray, " t"]) -> Penal
     """The penalty on designs that share their free intercept, each part times its own λ."""
     if len({part.symmetric for part in parts}) > 1:
         raise ValueError("the terms of a sum must all have symmetric penalties, or all not")
-    diagonal = all(part.matrix.ndim == 1 for part in parts)
+    xp, diagonal = (
+        namespace(lams, *(p.matrix for p in parts)),
+        all(p.matrix.ndim == 1 for p in parts),
+    )
     blocks = [
         nan_unless((lam > 0) & (part.diagonal[0] == 0), lam * own.astype(lams.dtype))
         for lam, part in zip(lams, parts, strict=True)
         for own in [part.matrix[1:] if diagonal else part.dense[1:, 1:]]
     ]
-    joined = jnp.concatenate(blocks) if diagonal else jax.scipy.linalg.block_diag(*blocks)
-    matrix, symmetric = jnp.pad(joined, (1, 0)), parts[0].symmetric
+    joined = xp.concatenate(blocks) if diagonal else jax.scipy.linalg.block_diag(*blocks)
+    matrix, symmetric = namespace(joined).pad(joined, (1, 0)), parts[0].symmetric
     if all(part.definite for part in parts):
         return Penalty(matrix, symmetric, factor=True)
     ranks, log_dets = jnp.array([(part.rank, part.log_det) for part in parts], lams.dtype).T

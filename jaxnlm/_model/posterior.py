@@ -1,7 +1,7 @@
 """The Laplace posterior of the weights, in a form small enough to save."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,10 @@ from jaxtyping import Array, ArrayLike, Float
 
 from .._runtime import plan
 from .._runtime.arrays import AnyArray, dot, nan_unless
-from .._runtime.compiling import program
-from .blocks import ClassBlocks, root_spread
+from .blocks import ClassBlocks, level_spreads, root_spread
 from .criteria import assessed
 from .curvature import Exact, joint_spread
+from .design import Coded, Design, dense_part, in_full
 from .fitting import Fit
 from .leverage import Spread
 from .problem import Problem, checked, whitened
@@ -24,8 +24,8 @@ class JointPosterior(NamedTuple):
 
     covariance: Float[AnyArray, "q q"]
 
-    def spread(self, design: Float[AnyArray, "n m"]) -> Spread:
-        return joint_spread(self.covariance, design)
+    def spread(self, design: Design) -> Spread:
+        return joint_spread(self.covariance, in_full(design))
 
     def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t K K"]:
         """The covariance over the classes of each of a few combinations of the weights."""
@@ -43,13 +43,16 @@ class JointPosterior(NamedTuple):
 class ClassPosterior(NamedTuple):
     """Independent weights for each of the L classes, with covariance rootᵀroot.
 
-    Where a root would be too large, its rows are draws from the posterior, scaled.
+    Where a root would be too large, its rows are draws from the posterior, scaled. `levels` holds
+    the variances of the weights after those, which belong to the levels of large categories.
     """
 
     roots: Float[AnyArray, "L s m"]
+    levels: Float[AnyArray, "L v"] | None = None
 
-    def spread(self, design: Float[AnyArray, "n m"]) -> Spread:
-        return root_spread(self.roots, design)
+    def spread(self, design: Design) -> Spread:
+        own = root_spread(self.roots, dense_part(design))
+        return own + level_spreads(self.levels, design).sum(2) if isinstance(design, Coded) else own
 
     def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t K K"]:
         """As for `JointPosterior`."""
@@ -59,42 +62,43 @@ class ClassPosterior(NamedTuple):
     def draws(self, rng: np.random.Generator, count: int) -> Float[np.ndarray, "d q"]:
         """As for `JointPosterior`."""
         free = rng.standard_normal((len(self.roots), count, self.roots.shape[1])) @ self.roots
+        if self.levels is not None:
+            noise = rng.standard_normal((len(free), count, self.levels.shape[1]))
+            free = np.concatenate([free, noise * np.sqrt(self.levels)[:, None]], axis=2)
         return (free[:-1] - free[-1]).swapaxes(0, 1).reshape(count, -1)
 
 
 Posterior = JointPosterior | ClassPosterior
 
 
-def posterior_of(curvature: Exact | ClassBlocks, transform: Float[np.ndarray, "w m"]) -> Posterior:
-    """The posterior of the whitened weights times `transform`."""
+def posterior_of(curvature: Exact | ClassBlocks, transform: Any) -> Posterior:
+    """The posterior of the whitened weights times `transform`, a matrix or what acts as one."""
+    curvature, width = jax.device_get(curvature), transform.shape[0]
     if isinstance(curvature, ClassBlocks):
-        return ClassPosterior(np.asarray(_class_roots(curvature._replace(excess=None), transform)))
-    size = len(curvature.inverse) // len(transform)
-    blocks = np.reshape(np.asarray(curvature.inverse), (size, len(transform), size, -1)).swapaxes(
-        1, 2
-    )
-    covariance = (transform.T @ blocks @ transform).swapaxes(1, 2)
+        roots = _compact_roots(curvature) @ transform
+        own = (a if a is None else a.astype(np.float32) for a in (roots, curvature.levels))
+        return ClassPosterior(*jax.tree.map(lambda a: a.repeat(1 + (len(a) == 1), 0), tuple(own)))
+    size = len(curvature.inverse) // width
+    half = curvature.inverse.reshape(size, width, size, width) @ transform
+    covariance = half.transpose(2, 3, 0, 1) @ transform
     return JointPosterior(covariance.reshape(size * transform.shape[1], -1))
 
 
-@program()
-def _class_roots(blocks: ClassBlocks, transform: Float[Array, "w m"]) -> Float[Array, "L s m"]:
-    roots, scales = blocks.roots, blocks.scales
-    if count := plan.posterior_draws(*roots.shape):
-        shape = count, roots.shape[2]
-        noise = jax.random.rademacher(jax.random.key(0), shape, roots.dtype) / count**0.5
+def _compact_roots(blocks: ClassBlocks) -> Float[np.ndarray, "b s m"]:
+    roots, scales, m = blocks.roots, blocks.scales, blocks.roots.shape[2]
+    count = plan.posterior_draws(len(roots), m)
+    signs = np.random.default_rng(0).choice([-1, 1], (count, m)) / count**0.5 if count < m else None
+    noise = (np.eye(m) if signs is None else signs).astype(roots.dtype)
+    if scales is None:
+        return roots if signs is None else noise @ roots
 
-        def drawn(root: Float[Array, "r w"]) -> Array:
-            if scales is None:
-                return dot(noise, root)
-            # (I − UᵀMU)² = I − UᵀU for M = (I + (I − UUᵀ)^½)⁻¹.
-            values, vectors = jnp.linalg.eigh(dot(root, root.T))
-            middle = dot(vectors / (1 + jnp.sqrt(jnp.maximum(1 - values, 0)))[None], vectors.T)
-            return (noise - dot(dot(dot(noise, root.T), middle), root)) * scales[None]
+    def drawn(root: Float[np.ndarray, "r m"]) -> np.ndarray:
+        # (I − UᵀMU)² = I − UᵀU for M = (I + (I − UUᵀ)^½)⁻¹.
+        values, vectors = np.linalg.eigh(root @ root.T)
+        half = vectors.T @ root / np.sqrt(1 + np.sqrt(np.maximum(1 - values, 0)))[:, None]
+        return (noise - (half if signs is None else half @ noise.T).T @ half) * scales
 
-        roots = jax.lax.map(drawn, roots)
-    roots = dot(roots, transform.astype(roots.dtype)).astype(jnp.float32)
-    return jnp.broadcast_to(roots, (max(len(roots), 2), *roots.shape[1:]))
+    return np.stack([*map(drawn, roots)])
 
 
 @partial(jax.jit, static_argnames="count")

@@ -96,19 +96,21 @@ class White(NamedTuple):
         return jax.scipy.linalg.solve_triangular(self.transform, weights.T, lower=True, trans=1).T
 
 
-def whitened(problem: Problem, dtype: Any = None) -> White:
-    """A checked problem in the coordinates that suit its penalty, then rounded to `dtype`.
+def whitened(problem: Problem) -> White:
+    """A checked problem in the coordinates that suit its penalty."""
+    penalty, transform = white_penalty(problem.penalty)
+    design = problem.design if transform is None else dot(problem.design, transform.T)
+    return White(problem._replace(design=design, penalty=penalty), transform)
 
-    The product ΦTᵀ itself keeps the design's dtype. For a kernel it needs float64: in float32 its
-    rounding errors are large enough for a fit to learn them as features.
-    """
-    design, penalty, transform = problem.design, problem.penalty, None
-    if penalty.matrix.ndim == 2 and penalty.definite:
-        transform = penalty.inverse_root()[0]
-        design = dot(design, transform.T)
-        penalty = Penalty((penalty.diagonal > 0).astype(design.dtype), penalty.symmetric)
-    elif penalty.matrix.ndim == 2:  # so that its determinant is found once, not at every λ
-        rank, log_det = penalty.rank, penalty.log_det
-        penalty = Penalty(penalty.matrix, penalty.symmetric, rank=rank, log_det=log_det)
-    problem = problem._replace(design=design, penalty=penalty)
-    return White(jax.tree.map(lambda a: a.astype(dtype or design.dtype), problem), transform)
+
+def white_penalty(penalty: Penalty) -> tuple[Penalty, Float[AnyArray, "m m"] | None]:
+    """The penalty on ΦTᵀ, and T; None for the identity."""
+    if penalty.matrix.ndim == 1:
+        return penalty, None
+    if penalty.definite:
+        ridge = (penalty.diagonal > 0).astype(penalty.matrix.dtype)
+        return Penalty(ridge, penalty.symmetric), penalty.inverse_root()[0]
+    # Its determinant is then found once, not at every λ.
+    return Penalty(
+        penalty.matrix, penalty.symmetric, rank=penalty.rank, log_det=penalty.log_det
+    ), None

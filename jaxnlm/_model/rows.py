@@ -1,8 +1,8 @@
 """The rows of a whitened problem, and the sums over them that a fit and its criteria need.
 
 Everything above this module is written once, against `Rows`. Under `jit` its work is part of the
-caller's program. `HostRows` runs the same pieces as small programs from Python, and `StreamedRows`
-adds them up over blocks.
+caller's program. `HostRows` runs the same pieces from Python, in NumPy or as small programs, and
+`StreamedRows` adds them up over blocks.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,12 +10,11 @@ from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from .._runtime import plan
-from .._runtime.arrays import AnyArray, class_sum, dot
+from .._runtime.arrays import AnyArray, class_sum, each, namespace
 from .._runtime.compiling import Program, program
 from .blocks import (
     ClassBlocks,
@@ -26,6 +25,7 @@ from .blocks import (
     priority_sample,
 )
 from .curvature import Exact, exact
+from .design import Coded, Design, dense_part
 from .leverage import left_out_shifts, score_norms
 from .likelihood import (
     Point,
@@ -68,29 +68,28 @@ def _row_sums(
     """Over all the rows, or `count` that stand for them. Only if `grouped` may one have several classes."""
     design, counts, _, offsets, one_observation = problem
     proba, log_proba = normalise(log_odds(design, weights.astype(design.dtype), offsets))
+    xp = namespace(proba)
     counts = cells = counts.T
     if count is not None:
         assert lots is not None and isinstance(curvature, ClassBlocks)
         # The worst-fitted rows carry most of each sum.
-        hardness = jnp.sqrt(jnp.maximum(class_sum(counts * (1 - proba))[0], 0) + 1e-30)
+        hardness = xp.sqrt(xp.maximum(class_sum(counts * (1 - proba))[0], 0) + 1e-30)
         rows, sizes = priority_sample(hardness, lots, count)
-        proba, log_proba, counts, excess = jax.tree.map(
-            lambda a: a[:, rows], (proba, log_proba, counts, curvature.excess)
-        )
-        design, curvature = design[rows], curvature._replace(excess=excess)
+        proba, log_proba, counts = (a[:, rows] for a in (proba, log_proba, counts))
+        design, curvature = design[rows], curvature.of_rows(rows)
         cells = counts * (sizes / hardness[rows])[None]
     spread, present = curvature.spread(design), (counts > 0).astype(design.dtype)
     norms, most = score_norms(spread, proba), 1 if one_observation is None else one_observation
 
-    def optimism(own: Array) -> Array:
+    def optimism(own: AnyArray) -> AnyArray:
         """That of one class in each row, which `own` marks."""
-        amount = jnp.minimum(class_sum(own * counts)[0], most)
+        amount = xp.minimum(class_sum(own * counts)[0], most)
         left_out = normalise(log_proba - left_out_shifts(spread, proba, amount, own))[1]
         return 2 * (own * cells * (log_proba - left_out)).sum()
 
-    def by_class() -> Array:
-        classes = jnp.eye(len(proba), dtype=design.dtype)[..., None]
-        return jax.lax.map(lambda own: optimism(own * present), classes).sum()
+    def by_class() -> AnyArray:
+        classes = xp.eye(len(proba), dtype=design.dtype)[..., None]
+        return each(lambda own: optimism(own * present), classes).sum()
 
     # Unless counts are grouped, a row has one class and one Newton step serves it.
     at_once = partial(optimism, present)
@@ -131,7 +130,7 @@ class Rows:
     @property
     def _shape(self) -> tuple[Any, int, int, bool]:
         design, counts, *_ = self.problem
-        return design.shape[0], design.shape[1], counts.shape[1], self.penalty.matrix.ndim == 1
+        return *dense_part(design).shape, counts.shape[1], self.penalty.matrix.ndim == 1
 
     def run(self, piece: Program, *args: Any) -> Any:
         return piece.function(*args)
@@ -163,7 +162,7 @@ class Rows:
     def information(self, point: Point) -> Float[AnyArray, "q q"]:
         return self.run(_information, *self.problem[:2], point.proba)
 
-    def block_size(self, active: Float[Array, ""]) -> int | None:
+    def block_size(self, active: Float[AnyArray, ""]) -> int | None:
         return self.sketching.sizes[self.choice]
 
     def curvature(self, strength: Any, route: plan.Route, point: Point) -> Curvature:
@@ -174,8 +173,14 @@ class Rows:
         if route != "matrix-free":
             raise ValueError(f"route must be 'exact' or 'matrix-free', not {route!r}")
         sizes = self.run(_sizes, counts, point.proba)
-        count = self.block_size(sizes.active)
-        return self.run(_blocks, design, sizes, penalty, strength, count and self.lots(), count)
+        count, levels = self.block_size(sizes.active), self.level_sums(point)
+        return self.run(
+            _blocks, design, sizes, penalty, strength, count and self.lots(), count, levels
+        )
+
+    def level_sums(self, point: Point) -> Float[AnyArray, "b v"] | None:
+        """The curvature of a `Coded` design's levels, if these rows do not give all of it."""
+        return None
 
     def precondition(self, curvature: Curvature, vector: Vector) -> Vector:
         """H⁻¹ times a vector, as far as `curvature` knows it."""
@@ -205,7 +210,7 @@ class Rows:
 
 
 class HostRows(Rows):
-    """Rows on the device, worked from Python: progress shows, and blocks take only the rows they need.
+    """Rows worked from Python: progress shows, and blocks take only the rows they need.
 
     The weights stay in NumPy's float64, and factorisations are in float64 too, since the rounding
     errors of a float32 Gram matrix would exceed a small ridge.
@@ -213,28 +218,28 @@ class HostRows(Rows):
     Args:
         problem: Checked and whitened, with one class a row.
         total: The sum of its counts.
-        sharded: Whether the rows lie on several devices, where none can be picked out.
         rough: Whether the criteria only compare the candidates of a search. Those are sampled
             sooner, and by the same lots, so that their errors cancel.
     """
 
     control = PYTHON
 
-    def __init__(self, problem: Problem, total: float, sharded: bool, rough: bool) -> None:
+    def __init__(self, problem: Problem, total: float, rough: bool) -> None:
         self.problem, self.grouped, self.rough = problem, False, rough
         self.penalty, self.total = jax.tree.map(self.read, problem.penalty), np.float64(total)
-        self.sketching = plan.Sketching() if sharded else plan.sketching(*self._shape, rough)
+        self.sketching = plan.sketching(*self._shape, rough)
 
     def run(self, piece: Program, *args: Any) -> Any:
-        return piece(*args)
+        # NumPy multiplies as fast as XLA does on a CPU, and compiles nothing.
+        return (piece.function if isinstance(self.problem.counts, np.ndarray) else piece)(*args)
 
     def read(self, result: Any) -> Any:
         return np.asarray(result, float)
 
     def lots(self) -> Float[AnyArray, " n"] | None:
-        return draw_lots(np.arange(len(self.problem.design))) if self.rough else super().lots()
+        return draw_lots(np.arange(len(self.problem.counts))) if self.rough else super().lots()
 
-    def block_size(self, active: Float[Array, ""]) -> int | None:
+    def block_size(self, active: Float[AnyArray, ""]) -> int | None:
         sizes = self.sketching.sizes
         return sizes[self.sketching.choice(self.read(active)) if len(sizes) > 1 else 0]
 
@@ -252,14 +257,14 @@ class StreamedRows(HostRows):
     def __init__(
         self,
         sample: HostRows,
-        blocks: Callable[[], Iterable[tuple[Array, Array]]],
-        transform: Float[np.ndarray, "w m"],
+        blocks: Callable[[], Iterable[tuple[Design, AnyArray]]],
+        transform: Any,
         add: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         vars(self).update(vars(sample))
         self.blocks, self.transform, self.add = blocks, transform, add
 
-    def _pass(self, piece: Callable[[Array, Array], Iterable[Any]]) -> list[np.ndarray]:
+    def _pass(self, piece: Callable[[Design, AnyArray], Iterable[Any]]) -> list[np.ndarray]:
         """The sum of each of a piece's results over every block."""
         parts = (list(map(self.read, piece(*block))) for block in self.blocks())
         return [*map(self.add, reduce(lambda a, b: list(map(np.add, a, b)), parts))]
@@ -276,11 +281,17 @@ class StreamedRows(HostRows):
         return image @ self.transform.T + strength * self.penalty.times(vector)
 
     def information(self, point: Point) -> Float[AnyArray, "q q"]:
-        def piece(design: Array, counts: Array) -> list[Array]:
-            white = _white(design, self.transform)
-            return [_information(white, counts, _proba(white, point.weights))]
+        def piece(design: Design, counts: AnyArray) -> list[AnyArray]:
+            white = self.read(design) @ self.transform.T
+            return [information(white, self.read(counts), _proba.function(white, point.weights))]
 
         return self._pass(piece)[0]
+
+    def level_sums(self, point: Point) -> Float[AnyArray, "b v"] | None:
+        if not isinstance(self.problem.design, Coded):
+            return None
+        raw = point.weights @ self.transform
+        return self._pass(lambda *block: [_level_sums(*block, raw)])[0]
 
     def solve(
         self,
@@ -295,29 +306,35 @@ class StreamedRows(HostRows):
         if isinstance(curvature, Exact):
             return held(vector)
 
-        # Passes are dear, so the sample's whole curvature is their preconditioner.
+        # Passes are dear, so the sample's whole curvature is their preconditioner, unless there
+        # are levels, of which it has seen too little.
         def precondition(residual: Vector) -> Vector:
+            if curvature.levels is not None:
+                return self.precondition(curvature, residual)
             found.append(held(residual, _FORCING / 10))
             return found[-1].step
 
         times = partial(self.times, strength, point)
         step, _ = conjugate_gradients(times, precondition, vector, tol, products, PYTHON)
-        return Direction(step, found[-1].serves)
+        return Direction(step, found[-1].serves if found else np.False_)
 
     def sums(self, point: Point, curvature: Curvature) -> RowSums:
         if not isinstance(curvature, Exact):
             return super().sums(point, curvature)
 
-        # The blocks lie on this process's devices alone.
-        local, one_observation = jax.device_get((curvature, self.problem.one_observation))
-
-        def piece(design: Array, counts: Array) -> RowSums:
-            white = _white(design, self.transform)
-            block = Problem(white, counts, self.penalty, None, one_observation)
-            return _row_sums(block, point.weights, local, None, None, False)
+        def piece(design: Design, counts: AnyArray) -> RowSums:
+            white = self.read(design) @ self.transform.T
+            block = self.problem._replace(design=white, counts=self.read(counts))
+            return self.run(_row_sums, block, point.weights, curvature, None, None, False)
 
         return RowSums(*self._pass(piece))
 
 
-_white = Program(lambda design, transform: dot(design, transform.T))
-_proba = Program(lambda design, weights: normalise(log_odds(design, weights))[0])
+@program()
+def _proba(design: Design, weights: Vector) -> Float[AnyArray, "L n"]:
+    return normalise(log_odds(design, weights))[0]
+
+
+@program()
+def _level_sums(design: Coded, counts: AnyArray, weights: Vector) -> Float[AnyArray, "b v"]:
+    return design.level_sums(block_sizes(counts, _proba.function(design, weights)).rows, 2)

@@ -1,12 +1,15 @@
 """Array operations that serve NumPy and JAX alike, at full precision."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
 from . import plan
 
@@ -25,6 +28,43 @@ def namespace(*arrays: Any) -> Any:
 def product(left: Any, right: Any) -> Any:
     """A matrix product in the operands' own namespace."""
     return dot(left, right) if namespace(left, right) is jnp else left @ right
+
+
+def taken(x: Float[AnyArray, "n p"], columns: Int[AnyArray, " k"]) -> Float[AnyArray, "n k"]:
+    """Some columns of x."""
+    return namespace(x, columns).take(x, columns, axis=1)
+
+
+def fixed(array: Any) -> Any:
+    """`array`, as a constant under differentiation."""
+    return jax.lax.stop_gradient(array) if isinstance(array, jax.Array) else array
+
+
+def each(function: Callable[[Any], Any], items: Any) -> Any:
+    """The results for each item of an array, stacked."""
+    if isinstance(items, jax.Array):
+        return jax.lax.map(function, items)
+    # BLAS has one thread in a fit, and NumPy releases the interpreter while it works.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, plan.MOST_THREADS)) as pool:
+        results = [*(pool.map if len(items) > 1 else map)(function, items)]
+    return jax.tree.map(lambda *parts: np.stack(parts), *results)
+
+
+def largest(values: Float[AnyArray, " n"], count: int) -> Int[AnyArray, " r"]:
+    """The places of the `count` largest values, the least of them last."""
+    values = fixed(values).astype(np.float32)  # XLA selects quickly only in float32
+    if isinstance(values, jax.Array):
+        return jax.lax.top_k(values, count)[1]
+    return np.argpartition(-values, count - 1)[:count]
+
+
+def segment_sums(
+    values: Float[AnyArray, "b n"], codes: Int[AnyArray, " n"], size: int
+) -> Float[AnyArray, "b v"]:
+    """The sums of each row's values that share a code."""
+    if namespace(values, codes) is jnp:
+        return jax.ops.segment_sum(values.T, codes, size).T
+    return np.stack([np.bincount(codes, row, size) for row in values]).astype(values.dtype)
 
 
 def floating(array: Any) -> Array:

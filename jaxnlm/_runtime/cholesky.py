@@ -4,10 +4,11 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from . import plan
-from .arrays import dot
+from .arrays import AnyArray, dot
 from .compiling import single_threaded_blas
 
 
@@ -42,8 +43,14 @@ def _panel_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
     return jax.lax.fori_loop(0, panels, eliminate, padded)[:m, :m]
 
 
-def inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
+def inverse_factor(matrix: Float[AnyArray, "m m"]) -> Float[AnyArray, "m m"]:
     """F⁻¹ for the Cholesky factor F of `matrix`; NaN if it is not positive definite."""
+    if type(matrix) is np.ndarray:
+        from scipy.linalg.lapack import get_lapack_funcs
+
+        factorise, invert = get_lapack_funcs(("potrf", "trtri"), [matrix])
+        upper, failed = factorise(matrix.T)  # LAPACK reads by columns
+        return matrix * np.nan if failed else invert(upper, overwrite_c=True)[0].T
     m = len(matrix)
     way = plan.cholesky(m, not single_threaded_blas.get())
     if way != "halves":

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .plan import bucket, padded, padded_rows
+from .plan import padded, padded_rows
 
 
 class Group:
@@ -33,33 +33,19 @@ class Group:
         parts = self.gather(padded(array, lengths.max()))
         return [part[:length] for part, length in zip(parts, lengths, strict=True)]
 
-    def union(self, labels: np.ndarray) -> np.ndarray:
-        """The sorted labels that any process has."""
-        return labels
-
-    def rows(self, *arrays: np.ndarray) -> list[jax.Array]:
-        """This process's share of arrays over all processes, as `padded_rows`."""
-        return jax.device_put(padded_rows(arrays, bucket(len(arrays[0]))))
+    def everyone(self, value: Any) -> list[Any]:
+        """Every process's value, which JSON can hold."""
+        return [value]
 
     def blocks(self, *arrays: np.ndarray) -> list[jax.Array]:
         """Rows that only this process works on, over its own devices."""
         return [jax.device_put(array) for array in arrays]
 
-    def quantiles(self, ordered: np.ndarray, share: float) -> np.ndarray:
-        """The least value of each row of `ordered` that has `share` of the finite values at or below it.
-
-        Each row is sorted, with NaN last, and holds this process's values.
-        """
-        sizes = (~np.isnan(ordered)).sum(1)
-        return ordered[
-            np.arange(len(ordered)), np.maximum(np.ceil(share * sizes).astype(int) - 1, 0)
-        ]
-
 
 class Cluster(Group):
     """Every device of every process that `jax.distributed` has joined.
 
-    Arrays are sharded by rows, so XLA turns each sum over rows into an all-reduce of its result.
+    A block is sharded by rows, so XLA turns each sum over them into an all-reduce of its result.
     """
 
     sharded = True
@@ -68,44 +54,18 @@ class Cluster(Group):
         self.rank = jax.process_index()
 
     @cached_property
-    def _shardings(self) -> list[NamedSharding]:
-        meshes = (
-            Mesh(np.array(devices), ("rows",)) for devices in (jax.devices(), jax.local_devices())
-        )
-        return [NamedSharding(mesh, PartitionSpec("rows")) for mesh in meshes]
+    def _sharding(self) -> NamedSharding:
+        return NamedSharding(Mesh(np.array(jax.local_devices()), ("rows",)), PartitionSpec("rows"))
 
     def gather(self, array: Any) -> np.ndarray:
         from jax.experimental.multihost_utils import process_allgather
 
         return np.asarray(process_allgather(np.asarray(array)))
 
-    def union(self, labels: np.ndarray) -> np.ndarray:
-        parts = self.join(np.frombuffer(json.dumps(labels.tolist()).encode(), np.uint8))
-        return np.unique([label for part in parts for label in json.loads(part.tobytes())])
-
-    def rows(self, *arrays: np.ndarray) -> list[jax.Array]:
-        devices = jax.local_device_count()
-        length = devices * bucket(-(-int(self.max(len(arrays[0]))) // devices))
-        return [
-            jax.make_array_from_process_local_data(self._shardings[0], array)
-            for array in padded_rows(arrays, length)
-        ]
+    def everyone(self, value: Any) -> list[Any]:
+        parts = self.join(np.frombuffer(json.dumps(value).encode(), np.uint8))
+        return [json.loads(part.tobytes()) for part in parts]
 
     def blocks(self, *arrays: np.ndarray) -> list[jax.Array]:
         length = len(arrays[0]) + -len(arrays[0]) % jax.local_device_count()
-        return jax.device_put(padded_rows(arrays, length), self._shardings[1])
-
-    def quantiles(self, ordered: np.ndarray, share: float) -> np.ndarray:
-        # Bisection on the bits of a float, so that only counts travel.
-        def value(bits: np.ndarray) -> np.ndarray:
-            return np.copysign(np.abs(bits).view(float), bits)
-
-        sizes = self.sum((~np.isnan(ordered)).sum(1))
-        high = np.full(len(ordered), np.inf).view(np.int64)
-        low = -high
-        for _ in range(64):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            below = self.sum((ordered <= value(middle)[:, None]).sum(1))
-            enough = below >= np.maximum(np.ceil(share * sizes), 1)
-            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        return np.where(sizes > 0, value(high), np.nan)
+        return jax.device_put(padded_rows(arrays, length), self._sharding)

@@ -2,33 +2,28 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, partial, wraps
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
-from .plan import Effort
+Effort = Literal["some", "full"]
 
 # Set while tracing a program that will run with BLAS on one thread, where LAPACK is faster.
 single_threaded_blas = ContextVar("single_threaded_blas", default=False)
 
 # With XLA's older CPU emitters and fewer LLVM passes, a fit's many small kernels compile in half
-# the time; its own time goes to matrix products, which these settings do not touch. With no
-# passes they compile in half the time again, and run at half the speed.
+# the time; its own time goes to matrix products, which these settings do not touch.
 _OLDER = {"xla_cpu_use_fusion_emitters": False}
 _OPTIONS: dict[Effort, dict[str, Any]] = {
-    "none": _OLDER | {"xla_backend_optimization_level": 0},
     "some": _OLDER | {"xla_backend_optimization_level": 1},
     "full": {},
 }
 # Where the processor has them, the widest vectors take a third off the radial function.
 _WIDE = {"xla_cpu_prefer_vector_width": 512}
 _CACHE_BYTES = 2**28
-
-_rehearsed: set[Hashable] = set()
 
 
 @cache
@@ -75,24 +70,6 @@ class Program:
 def program(*static: str) -> Callable[[Callable[..., Any]], Program]:
     """Make a `Program` with these static arguments."""
     return partial(Program, static=static)
-
-
-@contextlib.contextmanager
-def rehearsing(shapes: Hashable, work: Callable[[], Any]) -> Iterator[None]:
-    """The first time for these shapes, run `work` beside the block, only so that it compiles."""
-    if shapes in _rehearsed:
-        yield
-        return
-    _rehearsed.add(shapes)
-
-    def in_float64() -> None:
-        with jax.enable_x64(True):  # a thread does not inherit it
-            work()
-
-    with ThreadPoolExecutor(1) as pool:
-        rehearsal = pool.submit(in_float64)
-        yield
-        rehearsal.result()
 
 
 def keep_compiled_programs() -> None:

@@ -11,7 +11,6 @@ import jax
 import numpy as np
 
 Route = Literal["exact", "matrix-free"]
-Effort = Literal["none", "some", "full"]
 
 MAX_ROWS, MAX_CENTRES = 2**31 - 1, 16_384
 # The default search sees so many rows. Gradients, product units and diagnostics see fewer.
@@ -22,10 +21,12 @@ FEW_CLASSES = 4
 # OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
 # XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
 PANEL, _LARGEST_BY_PANELS, _LARGEST_BY_LAPACK = 31, 400, 600
+# The classes whose blocks are made at once, each with its own temporaries.
+MOST_THREADS = 4
 # Smaller jobs do not spend time asking how much memory is free.
 TRIFLING_BYTES = 2**26
 
-_LEAST_ROWS, _SMALL_ROWS, _FEW_INPUTS = 160, 1024, 32
+_LEAST_ROWS, _SMALL_ROWS = 160, 1024
 
 
 def bucket(n: int) -> int:
@@ -50,19 +51,20 @@ def repeated(inputs: np.ndarray, length: int) -> np.ndarray:
     return inputs if length == len(inputs) else np.resize(inputs, (length, *inputs.shape[1:]))
 
 
-def padded_rows(arrays: Sequence[np.ndarray], length: int) -> list[np.ndarray]:
+def padded_rows(arrays: Sequence[np.ndarray], length: int | None = None) -> list[np.ndarray]:
     """Arrays of inputs, and lastly their counts, with more rows that count for nothing."""
+    length = length or bucket(len(arrays[0]))
     return [*(repeated(inputs, length) for inputs in arrays[:-1]), padded(arrays[-1], length)]
 
 
-def effort(n: int, p: int) -> Effort:
-    """On the smallest inputs a whole fit takes milliseconds, which optimising would not repay."""
-    return "none" if n <= _LEAST_ROWS and p <= _FEW_INPUTS else "some"
-
-
 def in_numpy(cells: int) -> bool:
-    """Whether NumPy passes over an array in less time than compiling would take."""
-    return cells <= 2**18
+    """Whether NumPy computes the columns of a design in less time than compiling would take."""
+    return cells <= 2**20
+
+
+def on_accelerator() -> bool:
+    """Whether a sample's design belongs on a device, and not in NumPy."""
+    return jax.default_backend() != "cpu"
 
 
 def in_one_product(batch: int, cells: Any) -> bool:
@@ -86,11 +88,6 @@ def route(n: int, m: int, classes: int) -> Route:
     """The faster route for a fit and all its criteria."""
     q = (classes - 1) * m
     return "exact" if q <= 520 and classes <= 32 and n * q * q <= 4e8 else "matrix-free"
-
-
-def gradient_route(classes: int) -> Route:
-    """A gradient needs the curvature's own derivative, so its exact route ends sooner."""
-    return "exact" if classes <= 3 else "matrix-free"
 
 
 def is_small(n: int) -> bool:
@@ -124,19 +121,18 @@ def sketching(n: Any, m: int, classes: int, diagonal: bool, rough: bool = False)
     blocks = 1 if classes == 2 else classes
     if not isinstance(n, int) or (not rough and blocks * bucket(n) * m * m <= 2**30):
         return Sketching()
-    most = 1 << max(9, (8 * m).bit_length() - 1)
+    most = 1 << max(9, min(8 * m, 2048 + m if rough else 4096 + m).bit_length() - 1)
     while diagonal and blocks * min(most, m) * m > 2**28:
         most //= 2
     sizes = [1 << k for k in range(min(9, most.bit_length() - 1), most.bit_length())]
     usable = (size if size < n else None for size in sizes if diagonal or size >= m)
-    return Sketching(tuple(dict.fromkeys(usable)), _HEAD_ROWS if n > _HEAD_ROWS else None)
+    summed = _HEAD_ROWS // 2 if rough else _HEAD_ROWS
+    return Sketching(tuple(dict.fromkeys(usable)), summed if n > summed else None)
 
 
-def posterior_draws(blocks: int, rank: int, m: int) -> int | None:
-    """How many draws stand for the roots of a posterior; None if those can be kept whole."""
-    if rank == m and blocks * m * m <= 2**22:
-        return None
-    return min(m, max(64, 2**22 // (blocks * m)))
+def posterior_draws(blocks: int, m: int) -> int:
+    """How many draws stand for the roots of a posterior; m if those can be kept whole."""
+    return min(m, max(64, 2**21 // (blocks * m)))
 
 
 # Samples and blocks of rows
@@ -150,11 +146,6 @@ def sample_rows(p: int) -> int:
 def head_rows(classes: int) -> int:
     """The rows for work that is repeated many times, or needs few."""
     return max(_HEAD_ROWS, 4 * classes)
-
-
-def clustered_rows(m: int) -> int:
-    """The rows that place m centres."""
-    return max(_HEAD_ROWS, 16 * m)
 
 
 def chunk_rows(p: int) -> int:
@@ -187,19 +178,41 @@ def evolved_networks(n: int, units: int) -> int:
 def centre_counts(n: int, n_basis: int | None) -> list[int]:
     """The numbers of centres that a search on n distinct rows may reach, in order."""
     if n_basis is not None:
-        return [min(n_basis, bucket(n))]
-    sizes = [64 if is_small(n) else 256]
-    most = min(4096, max(256, n // 4))
-    while sizes[-1] < n and 2 * sizes[-1] <= min(most, bucket(n)):
-        sizes.append(2 * sizes[-1])
-    if sizes[-1] == 2048 and most >= 3072:  # half a step, where a whole one is out of reach
-        sizes.append(3072)
-    return sizes
+        return [min(n_basis, n)]
+    sizes = sorted({min(size, bucket(n)) for size in (256, 1024, 2048, 3072)})
+    return [m for m in sizes if m <= max(1024, min(n // 3, 2048), n // 4)]
 
 
-def gradient_centres(n: int) -> int:
-    """The centres on which the scales are learned."""
-    return 64 if is_small(n) else 128
+def curve_frequencies(n: int, inputs: int) -> int:
+    """The most frequencies that are tried for each of so many numeric inputs."""
+    return min(64, min(1024, 2 * n) // max(inputs, 1))
+
+
+def rounded_columns(m: int) -> int:
+    """At least m, and one of few numbers, so that similar models share compiled programs."""
+    return 1 << max(3, (m - 1).bit_length()) if m <= 64 else -(-m // 64) * 64
+
+
+def cached_spans(n: int, width: int) -> list[slice]:
+    """Spans of n rows whose temporaries of this width stay in the processor's cache."""
+    rows = max(16, 2**18 // width)
+    return [slice(start, start + rows) for start in range(0, n, rows)]
+
+
+def shared_block_rows(n: int, m: int) -> int | None:
+    """The rows of the one block that MacKay's updates take; None for all."""
+    most = max(64, min(2048, 2**25 // m))
+    return most if most < n else None
+
+
+def pair_features(n: int) -> int:
+    """The most functions of the inputs whose products are all tested on n rows."""
+    return min(2048, int((2**32 / n) ** 0.5))
+
+
+def batch_rows(n: int) -> int:
+    """The rows on which one step of the metric is taken."""
+    return min(bucket(n), 256 if is_small(n) else 384 if n <= 4096 else 512)
 
 
 def verified_shape(classes: int) -> tuple[int, int]:
@@ -221,9 +234,9 @@ def sample_bytes(n: int, p: int) -> int:
     return 56 * min(n, sample_rows(p)) * p
 
 
-def fit_bytes(n: int, p: int, m: int, classes: int, sharded: bool) -> int:
+def fit_bytes(n: int, p: int, m: int, classes: int) -> int:
     """Of a matrix-free fit: designs, their factors, class blocks and row arrays."""
-    blocks = classes * m * m if sharded else min(classes * m * m, 2**28)
+    blocks = min(classes * m * m, 2**28)
     return 20 * n * m + 48 * m * m + 12 * blocks + 24 * n * p + 80 * n * classes
 
 

@@ -1,6 +1,6 @@
 """The one objective of every search: fit at some λ, and judge the fit by a criterion.
 
-`sweep` evaluates it on a grid, and `tune` and the default search differentiate it.
+`sweep` evaluates it on a grid, and `tune` and the search over a user's terms differentiate it.
 """
 
 from collections.abc import Callable
@@ -61,8 +61,6 @@ class Objective:
     Args:
         problem: Whatever it was computed from can be differentiated in.
         criterion: A name, or a function of the problem and the fit.
-        dtype: That of the fit, if it is narrower than the design's.
-        grouped: Whether a row may have counts in several classes.
     """
 
     def __init__(
@@ -73,13 +71,11 @@ class Objective:
         *,
         tol: float | None = None,
         max_steps: int = 200,
-        dtype: Any = None,
-        grouped: bool = True,
     ) -> None:
         self.problem, self.criterion = checked(problem), criterion
         self.route, self.stop = route, (tol, max_steps)
-        self.white, self.flaw = whitened(self.problem, dtype), flaws(self.problem)
-        self.rows = Rows(self.white.problem, grouped)
+        self.white, self.flaw = whitened(self.problem), flaws(self.problem)
+        self.rows = Rows(self.white.problem)
 
     def __call__(self, lam: ArrayLike, start: Float[Array, "K m"]) -> Cell:
         """The cell at λ, from weights on the whitened design."""
@@ -88,7 +84,7 @@ class Objective:
         found = Assessment(self.rows, fit, self.route)
         singular = fit.converged & ~jnp.isfinite(found.curvature.log_det)
         fit = fit.unless(singular.astype(jnp.int32) * Status.ILL_CONDITIONED.value)
-        fit = fit._replace(weights=self.white.raw(fit.weights.astype(self.problem.design.dtype)))
+        fit = fit._replace(weights=self.white.raw(fit.weights))
         named = isinstance(self.criterion, str)
         value = getattr(found, self.criterion) if named else self.criterion(self.problem, fit)  # type: ignore[arg-type, operator]
         return Cell(jnp.where(fit.converged, value, jnp.nan), fit, found)

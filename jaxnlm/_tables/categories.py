@@ -9,7 +9,7 @@ from jaxtyping import Float
 from .parsing import MISSING
 from .table import as_text, fold, is_missing
 
-MAX_LEVELS = 100
+MAX_LEVELS = 1_000_000
 # A rarer category cannot be learned, and might be somebody's name.
 _MIN_LEVEL_COUNT = 3
 # Beside real gaps, these are answers.
@@ -20,17 +20,23 @@ def _text(cell: Any) -> str:
     return "" if is_missing(cell) else as_text(cell).strip()
 
 
-def find_levels(
-    cells: np.ndarray, weights: Float[np.ndarray, " n"], wanted: bool
-) -> tuple[str, ...]:
-    """The categories worth an input each, in their commonest spelling.
-
-    Identifiers and free text, in which most values are rare, have none unless they are `wanted`.
-    """
+def text_sizes(cells: np.ndarray, weights: Float[np.ndarray, " n"]) -> Counter[str]:
+    """The total weight of each text."""
     by_cell: Counter[Any] = Counter()
     for cell, weight in zip(cells.tolist(), weights.tolist(), strict=True):
         by_cell[cell] += weight
-    spelled = sorted((-size, _text(cell)) for cell, size in by_cell.items() if size)
+    sizes: Counter[str] = Counter()
+    for cell, size in by_cell.items():
+        sizes[_text(cell)] += size
+    return sizes
+
+
+def find_levels(name: str, texts: Counter[str], wanted: bool) -> tuple[str, ...]:
+    """The categories that can be learned, in their commonest spelling.
+
+    Identifiers and free text, in which most values are rare, have none unless they are `wanted`.
+    """
+    spelled = sorted((-size, text) for text, size in texts.items() if size)
     words = {text: fold(text) for _, text in spelled}
     missing = MISSING - _ANSWERS if "" in words else MISSING
     words = {text: word for text, word in words.items() if word not in missing}
@@ -47,8 +53,11 @@ def find_levels(
     many = len(sizes) > max(10, total / _MIN_LEVEL_COUNT)
     if many and sum(sizes[word] for word in common) < total / 2 and not wanted:
         return ()
-    commonest = sorted(common, key=lambda word: -sizes[word])[:MAX_LEVELS]
-    return tuple(usual[word] for word in sorted(commonest))
+    if len(common) > MAX_LEVELS:
+        raise ValueError(
+            f"column {name!r} has {len(common):,} categories, over the limit of {MAX_LEVELS:,}"
+        )
+    return tuple(usual[word] for word in common)
 
 
 def _differ_only_in_case(spelled: list[tuple[Any, str]], words: dict[str, str]) -> bool:

@@ -19,22 +19,20 @@ from .targets import Targets
 
 
 class Selection(NamedTuple):
-    """This process's part of the sample.
+    """The sample, which every process holds.
 
     Attributes:
-        rows: Positions in the data.
+        rows: Of the encoded matrix.
+        codes: Their classes.
         weights: Their counts, with those of equal rows added.
-        positions: Their places in the order of the whole sample, ascending.
         order: The classes, in an order that does not depend on their names.
-        size: The length of the whole sample.
         complete: Whether the sample is all of the data.
     """
 
     rows: np.ndarray
+    codes: np.ndarray
     weights: np.ndarray
-    positions: np.ndarray
     order: np.ndarray
-    size: int
     complete: bool
 
 
@@ -143,6 +141,9 @@ def select(
     signatures = np.bincount(kept["code"], kept["key"] / 2.0**64 * (1 + kept["weight"]))
     order = np.argsort(signatures, kind="stable")
     kept = kept[np.lexsort((np.argsort(order)[kept["code"]], _ranks(kept["code"])))]
-    own = np.flatnonzero(kept["rank"] == group.rank)
+    rows = np.empty((len(kept), matrix.shape[1]))
+    own = np.asarray(matrix[kept["row"][kept["rank"] == group.rank]], float)
+    for rank, part in enumerate(group.join(own)):
+        rows[kept["rank"] == rank] = part
     complete = not group.max(np.asarray(not (complete and whole)))
-    return Selection(kept["row"][own], kept["weight"][own], own, order, len(kept), complete)
+    return Selection(rows, kept["code"], kept["weight"], order, complete)

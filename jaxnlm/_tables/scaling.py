@@ -1,18 +1,16 @@
-"""From the encoded matrix to the inputs that a basis sees."""
+"""From the encoded matrix to the inputs that terms see."""
 
 import dataclasses
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._runtime.arrays import AnyArray, namespace
-from .._runtime.cluster import Group
+from .ranks import KNOTS, cuts_of, knots_of, ranks
 from .schema import Schema
-
-# Inputs are standardised; or in their own units; or so, and with constant ones left in their place.
-Style = Literal["warped", "raw", "given"]
 
 # Values within about _KNEE robust deviations of the median are kept; beyond, they grow as a log,
 # up to _REACH. Skew and wild values then cannot take over the distances.
@@ -21,128 +19,183 @@ _KNEE, _REACH, _WINSOR = 3.0, 5.0, 2.5
 _SKEWED, _LOWERING = 1.5, 3.0
 _FLAG_HEIGHT = 1.5
 _HUGE = 1e100
+# A category with more levels than this is large.
+MOST_FLAGS = 100
+
+
+class Style(NamedTuple):
+    """What a kind of model wants of its inputs. By default, numbers in their own units and flags.
+
+    Attributes:
+        standardised: Whether numbers get mean 0 and variance 1, and flags mean 0.
+        warped: Whether they are compressed in their tails first, and also given as ranks.
+        split: Whether a column with far-apart ranges gets an input for each, and flags.
+        coded: Whether a large category is given as its codes.
+        commonest: How many levels of a large category get flags.
+        constants: Whether constant columns keep their place.
+    """
+
+    standardised: bool = False
+    warped: bool = False
+    split: bool = False
+    coded: bool = False
+    commonest: int = MOST_FLAGS
+    constants: bool = False
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scaler:
-    """Input j is `warp((value − median) / spread) * gain + offset`; then come the flags.
+    """The inputs are numbers, flags, ranks and codes, in that order.
 
-    A missing value takes the median. A flag marks one category of a column, or that it is
-    missing. Constant columns have no input.
+    Number j is `warp((value − median) / spread) * gain + offset`. A value that is missing, or
+    outside the input's range, takes the median. Constant columns have no input.
 
     Attributes:
-        sources: The matrix column of each numeric input.
+        sources: The matrix column of each number.
+        ranges: The bounds of the values that each takes from its column.
+        knots: Those of each number's rank; none if there are no ranks.
         flag_sources: The matrix column of each flag.
         flag_codes: The category that each flag marks; NaN for a missing value.
+        flag_above: Whether it marks the values above that code instead.
+        code_sources: The matrix column of each large category. An unknown level's code is −1.
         warped: Whether `warp` is asinh, clipped, or the identity.
     """
 
     sources: Int[AnyArray, " k"]
+    ranges: Float[AnyArray, "2 k"]
     medians: Float[AnyArray, " k"]
     spreads: Float[AnyArray, " k"]
     gains: Float[AnyArray, " k"]
     offsets: Float[AnyArray, " k"]
+    knots: Float[AnyArray, "r knots"]
     flag_sources: Int[AnyArray, " f"]
     flag_codes: Float[AnyArray, " f"]
+    flag_above: Bool[AnyArray, " f"]
     flag_offsets: Float[AnyArray, " f"]
     flag_height: Float[AnyArray, ""]
+    code_sources: Int[AnyArray, " c"]
     warped: bool = dataclasses.field(metadata={"static": True})
 
     @property
     def owners(self) -> Int[np.ndarray, " p"]:
         """The matrix column behind each input."""
-        return np.concatenate([self.sources, self.flag_sources])
+        ranked = self.sources[: len(self.knots)]
+        return np.concatenate([self.sources, self.flag_sources, ranked, self.code_sources])
+
+    @property
+    def plain(self) -> int:
+        """How many inputs are numbers or flags."""
+        return len(self.sources) + len(self.flag_sources)
+
+    def _values(self, block: Float[AnyArray, "n c"]) -> Float[AnyArray, "n k"]:
+        values, huge = block[:, self.sources], _HUGE if block.dtype == float else _HUGE**0.3
+        inside = (values > self.ranges[:1]) & (values <= self.ranges[1:])
+        return namespace(block).where(inside, values.clip(-huge, huge), self.medians[None])
+
+    def numbers(self, values: Float[AnyArray, "n k"]) -> Float[AnyArray, "n k"]:
+        """The numbers, from values within their ranges."""
+        values = (values - self.medians[None]) / self.spreads[None]
+        values = namespace(values).arcsinh(values).clip(-_REACH, _REACH) if self.warped else values
+        return values * self.gains[None] + self.offsets[None]
+
+    def _flags(self, block: Float[AnyArray, "n c"]) -> Float[AnyArray, "n f"]:
+        xp, cells, codes = namespace(block), block[:, self.flag_sources], self.flag_codes[None]
+        marked = (cells == codes) | (xp.isnan(cells) & xp.isnan(codes))
+        marked = xp.where(self.flag_above[None], cells > codes, marked)
+        return marked.astype(block.dtype) * self.flag_height + self.flag_offsets[None]
 
     def transform(self, block: Float[AnyArray, "n c"]) -> Float[AnyArray, "n p"]:
         """The inputs of a block of the matrix."""
-        xp, huge = namespace(block), _HUGE if block.dtype == float else _HUGE**0.3
-        values = block if len(self.sources) == block.shape[1] else block[:, self.sources]
-        values = xp.where(xp.isnan(values), self.medians[None], values.clip(-huge, huge))
-        values = (values - self.medians[None]) / self.spreads[None]
-        values = xp.arcsinh(values).clip(-_REACH, _REACH) if self.warped else values
-        values = values * self.gains[None] + self.offsets[None]
-        if not len(self.flag_sources):
-            return values
-        cells, codes = block[:, self.flag_sources], self.flag_codes[None]
-        flags = ((cells == codes) | (xp.isnan(cells) & xp.isnan(codes))).astype(block.dtype)
-        return xp.concatenate([values, flags * self.flag_height + self.flag_offsets[None]], axis=1)
+        xp, values = namespace(block), self._values(block)
+        parts = [self.numbers(values)]
+        if len(self.flag_sources):
+            parts.append(self._flags(block))
+        if len(self.knots):
+            parts.append(ranks(values, self.knots))
+        if len(self.code_sources):
+            parts.append(xp.nan_to_num(block[:, self.code_sources], nan=-1))
+        return xp.concatenate(parts, axis=1)
 
     def beyond_float32(self) -> Bool[np.ndarray, " k"]:
-        """Which numeric inputs float32 would round by over a hundredth of their spread."""
-        return self.warped & (abs(self.medians) * 2.0**-24 > self.spreads / _KNEE / 100)
+        """Which numbers float32 would round by over a hundredth of their spread."""
+        return abs(self.medians) * 2.0**-24 > self.spreads / _KNEE / 100
 
     def inverse(self, inputs: Float[np.ndarray, "n p"]) -> Float[np.ndarray, "n k"]:
-        """The numeric inputs, back in their columns' units."""
+        """The numbers, back in their columns' units."""
         values = (inputs[:, : len(self.sources)] - self.offsets) / self.gains
         return (np.sinh(values) if self.warped else values) * self.spreads + self.medians
 
 
-def fit_scaler(
-    sample: Float[np.ndarray, "n c"], schema: Schema, style: Style, group: Group
-) -> Scaler:
+def _varies(values: Float[np.ndarray, " n"]) -> bool:
+    """Values that differ only by rounding are constant."""
+    low, high = (values.min(), values.max()) if len(values) else (0, 0)
+    return high / 2 - low / 2 > 4e-16 * max(abs(low), abs(high))
+
+
+def _median(values: Float[np.ndarray, " n"]) -> float:
+    return np.partition(values, middle := (len(values) - 1) // 2)[middle] if len(values) else 0.0
+
+
+def fit_scaler(sample: Float[np.ndarray, "n c"], schema: Schema, style: Style) -> Scaler:
     """The scaler for the distinct rows of a sample."""
-    ordered = np.sort(np.ascontiguousarray(sample.T))
-    low, medians, high = (group.quantiles(ordered, share) for share in (0, 0.5, 1))
-    rows, gaps = group.sum(len(sample)), group.sum(np.isnan(ordered).sum(1))
-    coded = np.array([bool(column.levels) for column in schema.columns])
-    # Values that differ only by rounding are constant.
-    varies = high / 2 - low / 2 > 4e-16 * np.maximum(abs(low), abs(high))
-    sources = np.flatnonzero((varies | (style == "given")) & ~coded)
-    medians = np.nan_to_num(medians)
-    flags: list[tuple[Any, float]] = [
-        (k, code)
-        for k in np.flatnonzero(coded & varies)
-        for code in range(len(schema.columns[k].levels))
-    ]
-    flags += [(k, np.nan) for k in np.flatnonzero((gaps > 0) & (gaps < rows))]
-    flag_sources, flag_codes = np.array(flags, float).reshape(-1, 2).T
+    numbers: list[tuple[Any, ...]] = []
+    flags: list[tuple[int, float, bool]] = []
+    gaps, pieces, coded = [], [], []
+    for k, (column, cells) in enumerate(zip(schema.columns, sample.T.copy(), strict=True)):
+        known = cells[~np.isnan(cells)].clip(-_HUGE, _HUGE)
+        gaps += [(k, np.nan, False)] * (0 < len(known) < len(cells))
+        if column.levels and _varies(known):
+            sizes = np.bincount(known[known >= 0].astype(int), minlength=len(column.levels))
+            large = len(sizes) > MOST_FLAGS
+            levels = np.argsort(-sizes, kind="stable")[: style.commonest if large else None]
+            flags += [(k, code, False) for code in np.sort(levels)]
+            coded += [k] * (large and style.coded)
+        elif not column.levels:
+            cuts = cuts_of(known) if style.split else []
+            flags += [(k, cut, True) for cut in cuts]
+            for low, high in pairwise([-np.inf, *cuts, np.inf]):
+                own = known[(known > low) & (known <= high)] if cuts else known
+                if style.constants or _varies(own):
+                    numbers.append((k, low, high, _median(own)))
+                    pieces.append(own)
+    sources, *ranges, medians = np.array(numbers, float).reshape(-1, 4).T
+    flag_sources, flag_codes, above = np.array(flags + gaps, float).reshape(-1, 3).T
     scaler = Scaler(
-        sources=sources,
-        medians=medians[sources],
-        spreads=np.ones(len(sources)),
-        gains=np.ones(len(sources)),
-        offsets=medians[sources],
+        sources=sources.astype(int),
+        ranges=np.array(ranges),
+        medians=medians,
+        spreads=(spreads := np.array([*map(_spread, pieces, medians)])),
+        gains=spreads,
+        offsets=medians,
+        knots=np.reshape([knots_of(own) for own in pieces if style.warped], (-1, KNOTS)),
         flag_sources=flag_sources.astype(int),
         flag_codes=flag_codes,
-        flag_offsets=np.zeros(len(flags)),
-        flag_height=np.asarray(1.0),
-        warped=False,
+        flag_above=above > 0,
+        flag_offsets=np.zeros(len(above)),
+        flag_height=np.asarray(_FLAG_HEIGHT if style.standardised else 1.0),
+        code_sources=np.array(coded, int),
+        warped=style.warped,
     )
-    return _warped(scaler, sample, ordered[sources], group) if style == "warped" else scaler
+    return _standardised(scaler, sample) if style.standardised else scaler
 
 
-def _warped(
-    raw: Scaler, sample: Float[np.ndarray, "n c"], ordered: Float[np.ndarray, "k n"], group: Group
-) -> Scaler:
-    """The scaler that warps and standardises, given each numeric input's sorted values."""
-    rows, count = group.sum(len(sample)), len(raw.sources)
-
-    def mean(values: Float[np.ndarray, "n p"]) -> Float[np.ndarray, " p"]:
-        return group.sum(values.sum(0)) / rows
-
+def _spread(values: Float[np.ndarray, " n"], median: float) -> float:
     # Deviations of zero are left out, or a mostly constant column would have no spread.
-    deviations = np.abs(ordered - raw.medians[:, None])
-    typical = group.quantiles(np.sort(np.where(deviations > 0, deviations, np.nan)), 0.5)
-    scaler = dataclasses.replace(
-        raw,
-        spreads=_KNEE * 1.4826 * typical,
-        offsets=np.zeros(count),
-        flag_height=np.asarray(_FLAG_HEIGHT),
-        warped=True,
-    )
+    return _KNEE * 1.4826 * _median(abs(values - median)[values != median]) or 1.0
+
+
+def _standardised(scaler: Scaler, sample: Float[np.ndarray, "n c"]) -> Scaler:
+    values, zeros = scaler._values(sample), np.zeros(len(scaler.sources))
+    scaler = dataclasses.replace(scaler, gains=1 + zeros, offsets=zeros)
     for lowerings_left in (2, 1, 0):
-        inputs = scaler.transform(sample).clip(-_WINSOR, _WINSOR)
-        means = mean(inputs)
-        centred = inputs[:, :count] - means[:count]
-        variances = mean(squares := centred * centred)
-        skewed = abs(mean(squares * centred)) > _SKEWED * variances**1.5
-        if not (lowerings_left and skewed.any()):
+        numbers = scaler.numbers(values).clip(-_WINSOR, _WINSOR)
+        centred = numbers - (means := numbers.mean(0))
+        variances = (squares := centred * centred).mean(0)
+        skewed = abs((squares * centred).mean(0)) > _SKEWED * variances**1.5
+        if not (scaler.warped and lowerings_left and skewed.any()):
             break
-        scaler = dataclasses.replace(
-            scaler, spreads=scaler.spreads / np.where(skewed, _LOWERING, 1)
-        )
-    gains = variances**-0.5
-    return dataclasses.replace(
-        scaler, gains=gains, offsets=-means[:count] * gains, flag_offsets=-means[count:]
-    )
+        lowered = scaler.spreads / np.where(skewed, _LOWERING, 1)
+        scaler = dataclasses.replace(scaler, spreads=lowered)
+    gains, flags = variances**-0.5, scaler._flags(sample).mean(0)
+    return dataclasses.replace(scaler, gains=gains, offsets=-means * gains, flag_offsets=-flags)

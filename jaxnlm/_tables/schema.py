@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.cluster import Group
-from .categories import find_levels, level_codes
+from .categories import find_levels, level_codes, text_sizes
 from .identifiers import is_identifier, names_identifier
 from .parsing import MISSING, Reading, Spelling, Unreadable, read_cells
 from .table import Table, as_text, fold, listed, matcher, suggestion
@@ -93,11 +93,9 @@ def infer_schema(
     column of numbers.
     """
     kept = set(map(table.find, keep))
-    if group.sharded and any(table.column(k).dtype.kind in "OM" for k in range(table.shape[1])):
-        raise ValueError(
-            "a distributed fit takes numeric columns only: encode text and dates first"
-        )
-    if group.sharded or (isinstance(table.data, np.ndarray) and table.names is None):
+    if len(set(widths := group.everyone(table.shape[1]))) > 1:
+        raise ValueError(f"the processes have different numbers of columns: {listed(widths)}")
+    if all(group.everyone(isinstance(table.data, np.ndarray) and table.names is None)):
         numeric = tuple(Column(table.name(k), k, "number") for k in range(table.shape[1]))
         schema = Schema(numeric, len(numeric), table.names is not None)
         return schema, schema.encode(table), {}
@@ -105,10 +103,14 @@ def infer_schema(
     columns, encoded, dropped = [], [], {}
     for position in range(table.shape[1]):
         name, cells = table.name(position), table.column(position)
-        kind, values, spelling = _first_reading(table, position)
-        levels = find_levels(cells, weights, position in kept) if kind == "category" else ()
+        kind, values, spelling = _agreed_reading(table, position, group)
+        levels: tuple[str, ...] = ()
+        if kind == "category":
+            sizes = sum(map(Counter, group.everyone(text_sizes(cells, weights))), Counter[str]())
+            levels = find_levels(name, sizes, position in kept)
         suspect = kind == "number" and table.names and table.shape[1] > 1 and position not in kept
-        suspect = suspect and not all_numbers
+        # One process's rows cannot show that a column counts them all.
+        suspect = suspect and not all_numbers and not group.sharded
         if kind == "category" and not levels:
             dropped[name] = "identifier or free text"
         elif suspect and is_identifier(name, values[weights > 0], targets.codes[weights > 0]):
@@ -121,6 +123,20 @@ def infer_schema(
     schema = Schema(tuple(columns), table.shape[1], table.names is not None)
     untouched = isinstance(table.data, np.ndarray) and not dropped
     return schema, np.asarray(table.data) if untouched else np.stack(encoded).T, dropped
+
+
+def _agreed_reading(table: Table, position: int, group: Group) -> Reading:
+    """A column is a category if it is one in any process, and else read as the first reads it."""
+    own = _first_reading(table, position)
+    if not group.sharded:
+        return own
+    empty = own.kind != "category" and bool(np.isnan(own.values).all())
+    _, _, kind, spelling = min(
+        group.everyone((empty, own.kind != "category", own.kind, own.spelling)), key=lambda a: a[:2]
+    )
+    if kind == "category":
+        return Reading(kind, table.column(position))
+    return read_numbers(table, position, kind, spelling)._replace(kind=kind, spelling=spelling)
 
 
 def _first_reading(table: Table, position: int) -> Reading:

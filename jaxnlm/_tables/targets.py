@@ -84,7 +84,9 @@ def read_targets(
     labels = read_labels(y, table, name)
     given = read_weights(sample_weight, table, group, counted)
     weights = given.values
-    classes = group.union(np.unique(labels if weights is None else labels[weights > 0]))
+    classes = np.unique(labels if weights is None else labels[weights > 0])
+    if group.sharded:
+        classes = np.unique([label for own in group.everyone(classes.tolist()) for label in own])
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(np.int32)
     totals = group.sum(np.bincount(codes, weights, len(classes)).astype(float))
     if len(classes) < 2:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from .._model.penalty import Penalty, ridge_penalty
-from .._runtime.arrays import AnyArray, namespace
+from .._runtime.arrays import AnyArray, namespace, taken
 from .term import Term
 
 
@@ -26,14 +26,17 @@ class LinearTerm(Term):
         means: One for each input.
         gains: As a rule the reciprocal of each input's deviation; zero leaves an input out.
         low: With `high`, bounds that the inputs are first held within; None for none.
+        inputs: The columns of x that it reads; None for all.
     """
 
     means: Float[AnyArray, " p"]
     gains: Float[AnyArray, " p"]
     low: Float[AnyArray, " p"] | None = None
     high: Float[AnyArray, " p"] | None = None
+    inputs: Int[AnyArray, " p"] | None = None
 
-    def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n p"]:
+    def columns(self, x: Float[AnyArray, "n c"]) -> Float[AnyArray, "n p"]:
+        x = x if self.inputs is None else taken(x, self.inputs)
         return (bounded(x, self.low, self.high) - self.means[None]) * self.gains[None]
 
     def penalty(self) -> Penalty:

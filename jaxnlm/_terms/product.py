@@ -76,6 +76,6 @@ class ProductTerm(Term):
 def product_parts(term: Term) -> tuple[LinearTerm, ProductTerm] | None:
     """The two terms of a product-unit classifier's model; None for any other model."""
     match term:
-        case Sum([LinearTerm() as linear, ProductTerm() as units]) if units.low is not None:
+        case Sum([LinearTerm() as linear, ProductTerm() as units, *_]) if units.low is not None:
             return linear, units
     return None

@@ -1,4 +1,4 @@
-"""The default classifier's term: a radial function of scaled inputs, plus a linear part."""
+"""A radial function of scaled inputs, plus a linear part."""
 
 from typing import Self
 
@@ -12,6 +12,18 @@ from .gaussian import squared_distances
 from .term import Term
 
 _JITTER = 1e-6
+
+
+def radial(squared: Float[AnyArray, "n m"], roughness: AnyArray) -> Float[AnyArray, "n m"]:
+    """g, from squared distances."""
+    xp = namespace(squared, roughness)
+    reach = roughness * xp.sqrt(3 * squared + 1e-12)  # a root has no derivative at zero
+    return (1 + reach) * xp.exp(-reach - (1 - roughness**2) * squared)
+
+
+def jittered_penalty(gram: Float[AnyArray, "m m"], mask: Bool[AnyArray, " m"]) -> Penalty:
+    """A Gram matrix as a penalty, which stays positive definite where centres coincide."""
+    return gram_penalty(gram + _JITTER * namespace(gram).diag(gram.diagonal()), mask)
 
 
 class RadialTerm(Term):
@@ -38,7 +50,7 @@ class RadialTerm(Term):
     def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         x, centres = x * self.scales[None], self.centres * self.scales[None]
         inner = product(x, centres.T)
-        bumps = self._radial(squared_distances(x, centres, inner))
+        bumps = radial(squared_distances(x, centres, inner), self.roughness)
         return (bumps + self.linear * inner) * self.mask[None].astype(inner.dtype)
 
     def log_odds(
@@ -47,37 +59,20 @@ class RadialTerm(Term):
         # A quarter faster: the linear part is summed over the centres first.
         x, centres = x * self.scales[None], self.centres * self.scales[None]
         intercepts, weights = weights[:, :1], weights[:, 1:] * self.mask[None].astype(x.dtype)
-        radial = product(weights, self._radial(squared_distances(x, centres)).T)
+        bumps = product(weights, radial(squared_distances(x, centres), self.roughness).T)
         return with_reference(
-            intercepts + radial + product(self.linear * product(weights, centres), x.T)
+            intercepts + bumps + product(self.linear * product(weights, centres), x.T)
         )
-
-    def _radial(self, squared: Float[AnyArray, "n m"]) -> Float[AnyArray, "n m"]:
-        xp = namespace(squared, self.roughness)
-        reach = self.roughness * xp.sqrt(3 * squared + 1e-12)  # a root has no derivative at zero
-        return (1 + reach) * xp.exp(-reach - (1 - self.roughness**2) * squared)
 
     def penalty(self) -> Penalty:
-        gram = self.columns(self.centres)
-        return gram_penalty(gram + _JITTER * namespace(gram).diag(gram.diagonal()), self.mask)
+        return jittered_penalty(self.columns(self.centres), self.mask)
 
     def describe(self) -> str:
-        return f"a radial function on {self.mask.sum()} centres" + ", and linear" * bool(
-            self.linear
-        )
+        linear = ", and linear" * bool(self.linear)
+        return f"a radial function on {self.mask.sum()} centres{linear}"
 
     def widened(self, nu: ArrayLike) -> Self:
         return self._replace(scales=self.scales * nu**-0.5)
 
     def landmarks(self) -> Float[np.ndarray, "k p"]:
         return np.asarray(self.centres)[np.asarray(self.mask)]
-
-    def unexplained(
-        self, x: Float[AnyArray, "n p"], white: Float[AnyArray, "n m"]
-    ) -> Float[AnyArray, " n"]:
-        # The prior variance at each row that only more centres could express.
-        return (
-            2
-            + self.linear * ((x * self.scales[None]) ** 2).sum(1)
-            - (white * white).sum(1).astype(x.dtype)
-        )

@@ -15,9 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
+from .._model.design import Design, beside
 from .._model.likelihood import log_odds, with_intercept
 from .._model.penalty import Penalty, side_by_side
-from .._runtime.arrays import AnyArray, floating, namespace
+from .._runtime.arrays import AnyArray, floating
 
 _STATIC_TYPES = (int, str, bool, "int", "str", "bool")
 
@@ -44,6 +45,8 @@ class Term:
             cls.design = Term.design  # type: ignore[method-assign]
         if own & {"columns", "design"} and "log_odds" not in own:
             cls.log_odds = Term.log_odds  # type: ignore[method-assign]
+        if own & {"columns", "design"} and "compact" not in own:
+            cls.compact = Term.compact  # type: ignore[method-assign]
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
         fixed = [f.name for f in fields if f.type in _STATIC_TYPES or f.metadata.get("static")]
         leaves = [f.name for f in fields if f.name not in fixed]
@@ -85,7 +88,11 @@ class Term:
         self, x: Float[AnyArray, "n p"], weights: Float[AnyArray, "K m"]
     ) -> Float[AnyArray, "K+1 n"]:
         # η for weights on `design`. A term may know a quicker way.
-        return log_odds(self.design(x), weights)
+        return log_odds(self.compact(x), weights)
+
+    def compact(self, x: Float[AnyArray, "n p"]) -> Design:
+        # `design`, but with the levels of large categories as codes.
+        return self.design(x)
 
     def landmarks(self) -> Float[np.ndarray, "k p"] | None:
         # The places to mark on a plot of the inputs.
@@ -139,8 +146,10 @@ class Sum(Term):
         return ratios
 
     def design(self, x: Float[AnyArray, "n p"], nu: ArrayLike = 1.0) -> Float[AnyArray, "n m"]:
-        first, *rest = (term.design(x, nu) for term in self.terms)
-        return namespace(first, *rest).concatenate([first, *(d[:, 1:] for d in rest)], axis=1)
+        return beside([term.design(x, nu) for term in self.terms])
+
+    def compact(self, x: Float[AnyArray, "n p"]) -> Design:
+        return beside([term.compact(x) for term in self.terms])
 
     def penalty(self) -> Penalty:
         parts = [term.penalty() for term in self.terms]

@@ -24,7 +24,8 @@ def candidates(model: Model) -> tuple[str, list[dict[str, Any]]]:
 def search(model: Model) -> Figure:
     """The criterion at each width (ν in the paper preset) and λ that was tried.
 
-    For product units, the charged GBIC of each candidate against its number of units.
+    For the default, whose widths are learned, the criterion against λ. For product units,
+    the charged GBIC of each candidate against its number of units.
     """
     settings, (name, tried) = model.facts["settings"], candidates(model)
     if not tried:
@@ -37,6 +38,14 @@ def search(model: Model) -> Figure:
             xlabel="product units", ylabel="GBIC, charged for the exponents", title="Candidates"
         )
         axes.xaxis.set_major_locator(mpl.ticker.MaxNLocator(integer=True))
+        return figure
+    if "stages" in settings:
+        for stage in dict.fromkeys((entry["stage"], entry["m"]) for entry in tried):
+            own = sorted((e["lam"], e[name]) for e in tried if (e["stage"], e["m"]) == stage)
+            label = f"{stage[0]}, {stage[1]} centres" if stage[1] else stage[0]
+            axes.semilogx(*np.transpose(own), "o-", label=label)
+        axes.set(xlabel="λ", ylabel=name.upper(), title="The search, by stage")
+        axes.legend()
         return figure
     where = np.log10([[entry["width"], entry["lam"]] for entry in tried]).T
     excess = values - values.min() + 1

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from .._fitted.diagnostics import examine
+from .._fitted.diagnostics import examine_inputs
 from .._fitted.model import Model, model_of
 from .._model.criteria import Assessment, Criteria, criteria
 from .._model.fitting import Fit, fit
@@ -99,7 +99,10 @@ def _criteria(model: Model, X: Any, problem: Problem, fitted: Fit) -> list[Check
     )
     note = "" if whole else "each is computed from a sample of the rows"
     name = "the summary's criteria against jaxnlm.criteria"
-    found = [compare(name, stated[:3], again[:3], 1e-3 if whole else 0.05)._replace(note=note)]
+    tolerance = 1e-3 if whole else 0.05
+    if getattr(model.posterior, "levels", None) is not None:
+        tolerance, note = np.inf, "the summary's take the levels of large categories as independent"
+    found = [compare(name, stated[:3], again[:3], tolerance)._replace(note=note)]
     if not plan.can_verify_exactly(n, m, classes) or not process.has_memory(
         plan.exact_bytes(n, m, classes)
     ):
@@ -110,7 +113,10 @@ def _criteria(model: Model, X: Any, problem: Problem, fitted: Fit) -> list[Check
     rows = np.unique(np.linspace(0, n - 1, plan.verified_shape(classes)[0]).astype(int))
     exact, leverage = _exact(problem, fitted, rows)
     inputs = model.scaler.transform(np.asarray(model.schema.encode(as_table(X))[rows], float))
-    examined = examine(*model.parameters, model.laplace, inputs, np.ones((len(rows), classes)), 1.0)
+    term, *others = model.parameters
+    examined = examine_inputs(
+        term, inputs, *others, model.laplace, np.ones((len(rows), classes)), 1.0
+    )
     own = examined.rows[2].sum(0)
     tolerance = 1e-3 if is_exact else np.inf
     return [

@@ -1,71 +1,103 @@
-"""Centres for the default classifier, placed in the metric that it has learned."""
+"""Centres for the interactions: each a mean of a few neighbouring rows, so that none is a row."""
 
-from typing import Any, Literal, NamedTuple
-
-import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from ..._runtime import plan
-from ..._runtime.arrays import AnyArray
-from ..._runtime.compiling import Program
-from ..._runtime.plan import padded
 from ..._terms.clusters import lloyd_step
 from ..._terms.gaussian import squared_distances
+from ..._terms.interaction import InteractionTerm
 from ..._terms.som import som_basis
 from ..training import Training
+from .metric import drawn, untied
+from .recipe import Options
 
-Placement = Literal["kmeans", "som", "random"]
-
-_STEPS = 4
-
-
-class Centres(NamedTuple):
-    """Centres, which of them exist, and which equal a training row."""
-
-    places: Float[np.ndarray, "m p"]
-    mask: Bool[np.ndarray, " m"]
-    on_rows: Bool[np.ndarray, " m"]
+# A row within this share of the typical distance between rows is a copy, and no neighbour.
+_COPY = 0.1
+# A centre nearer to a row than this share of the typical distance to a row's nearest is left out.
+_TOO_NEAR = 0.25
+# Neighbours are sought among this many rows for each centre.
+_POOL = 3
+_LLOYD_STEPS = 4
 
 
-def touching(
-    x: Float[AnyArray, "n p"], weights: Float[AnyArray, " n"], nodes: Float[AnyArray, "m p"]
-) -> Bool[AnyArray, " m"]:
-    """Which nodes equal a row of positive weight."""
-    near = squared_distances(x, nodes) <= 1e-12 * ((nodes * nodes).sum(1)[None] + 1e-3)
-    return (near & (weights[:, None] > 0)).any(0)
+def _distances(few: np.ndarray, many: np.ndarray, lengths: np.ndarray) -> Float[np.ndarray, "m n"]:
+    """Squared distances, in place, given the squared lengths of the many."""
+    distances = (-2 * few) @ many.T
+    distances += lengths
+    distances += (few * few).sum(1, keepdims=True)
+    return distances
 
 
-_compiled_step, _compiled_touching = Program(lloyd_step), Program(touching)
+def _nodes(places: Float[np.ndarray, "n p"], m: int, placement: str) -> Float[np.ndarray, "m p"]:
+    """Where to look for each centre's rows: at the first rows, or where a clustering moves them."""
+    nodes, ones = np.resize(places, (m, places.shape[1])), np.ones(len(places), places.dtype)
+    if placement == "som":
+        rows, weights = plan.padded_rows((places, ones))
+        return np.asarray(som_basis(rows, m, weights).centres)
+    for _ in range(_LLOYD_STEPS * (placement == "kmeans")):
+        nodes = lloyd_step(places, ones, nodes)[0]
+    return nodes
 
 
-def place(
-    data: Training, slots: int, scales: np.ndarray, placement: Placement, least: int
-) -> Centres:
-    """`slots` centres, some perhaps masked, each the mean of at least `least` distinct rows."""
-    m = min(slots, data.size if least == 1 else max(1, data.size // (2 * least)))
-    data = data.head(plan.clustered_rows(m))
-    scales = np.where(scales > 0, scales, 1)
-    nodes: AnyArray = np.zeros((m, data.x.shape[1]))
-    first = data.positions < m
-    nodes[data.positions[first]] = data.x[first] * scales
-    nodes, sizes = data.group.sum(nodes), np.ones(m)
-    on_rows = np.ones(m, bool)
-    if least > 1 or (m < data.size and placement != "random"):
-        x: AnyArray = data.x * scales
-        ones: AnyArray = np.ones(len(x))
-        step: Any = lloyd_step
-        touch: Any = touching
-        if placement == "som" or data.group.sharded or not plan.in_numpy(data.size * m):
-            (x, ones), step, touch = data.group.rows(x, ones), _compiled_step, _compiled_touching
-        if placement == "som":
-            nodes = np.asarray(som_basis(x, m, ones).centres)
-        for _ in range(_STEPS if placement == "kmeans" else 1):
-            nodes, sizes = jax.device_get(step(x, ones, nodes))
-        on_rows = np.asarray(touch(x, ones, nodes))
-    mask = (sizes >= least) & ~(on_rows & (least > 1))
-    return Centres(
-        padded(nodes / scales * mask[:, None], slots),
-        padded(mask, slots),
-        padded(on_rows & mask, slots),
+def _members(
+    nodes: Float[np.ndarray, "m q"],
+    places: Float[np.ndarray, "n q"],
+    x: Float[np.ndarray, "n p"],
+    count: int,
+) -> Int[np.ndarray, "m k"]:
+    """The row nearest to each node, and the next nearest that are no copies of those."""
+    copy = _COPY**2 * 2 * x.var(0).sum()
+
+    def of(span: slice) -> np.ndarray:
+        distances = _distances(nodes[span], places, lengths[0])
+        found, far = [distances.argmin(1)], 1 + distances.max()
+        while len(found) < count:
+            distances += far * (_distances(x[found[-1]], x, lengths[1]) < copy)
+            found.append(distances.argmin(1))
+        return np.column_stack(found)
+
+    lengths = [(own * own).sum(1) for own in (places, x)]
+    return np.concatenate([*map(of, plan.cached_spans(len(nodes), len(x)))])
+
+
+def _near_rows(
+    centres: Float[np.ndarray, "m p"], x: Float[np.ndarray, "n p"]
+) -> Bool[np.ndarray, " m"]:
+    """Which centres are a row, or nearly."""
+    centres, x = centres.astype(np.float32), x.astype(np.float32)
+    noise, between = 1e-5 * (x * x).sum(1).mean(), squared_distances(x[:128], x)
+    typical = np.median(np.where(between > noise, between, np.inf).min(1))
+    spans, lengths = plan.cached_spans(len(centres), len(x)), (x * x).sum(1)
+    nearest = np.concatenate([_distances(centres[span], x, lengths).min(1) for span in spans])
+    return nearest < max(_TOO_NEAR**2 * typical, noise)
+
+
+def with_centres(
+    data: Training,
+    term: InteractionTerm,
+    m: int,
+    chances: Float[np.ndarray, " n"],
+    options: Options,
+) -> InteractionTerm:
+    """The term on m centres, some perhaps masked, which gather where `chances` are high."""
+    rng, count = np.random.default_rng(1), options.min_cluster_size
+    chances = chances if options.centres == "neighbours" else np.ones_like(chances)
+    pool = data.x[drawn(rng, chances, max(_POOL, 2 * count) * m)]
+    (rough, smooth), x = term.places(pool), pool[:, : len(term.scales)]
+    # City-block distances are longer than Euclidean ones by about the root of their dimension.
+    spreads = rough.std(0) + 1e-30
+    stretch = np.sqrt(term.share) * spreads.sum() / np.linalg.norm(spreads)
+    places = np.column_stack([stretch * rough, np.sqrt(1 - term.share) * smooth])
+    places = untied(rng, places - places.mean(0))
+    members = _members(_nodes(places, m, options.centres), places, x.astype(np.float32), count)
+    # Unequal shares keep apart the centres that have the same rows, and keep them off a grid.
+    shares = rng.dirichlet(np.full(members.shape[1], 20.0), m)[:, None]
+    corners, centres = ((shares @ own[members])[:, 0] for own in (rough, x))
+    if count > 1:
+        mask = ~_near_rows(centres, data.x[:, : x.shape[1]])
+    else:
+        mask = np.isin(np.arange(m), np.unique(members, return_index=True)[1])
+    return term._replace(
+        corners=corners * mask[:, None], centres=centres * mask[:, None], mask=mask
     )

@@ -1,4 +1,4 @@
-"""A head start for the scales of a wide table, where a few gradient steps cannot sort the inputs.
+"""A head start for the slopes of a wide table, where a few of MacKay's updates cannot sort the inputs.
 
 Each input's F statistic for the class means is taken to be τ times a null one. The distribution of
 τ is fitted to all the inputs at once, so one stands out only as far as the others make it credible.
@@ -20,15 +20,14 @@ _WIDE = np.log([0.5, 4])
 
 
 def head_start(data: Training, inputs: int) -> Float[np.ndarray, " p"]:
-    """What to add to the log scale of each of the first `inputs` inputs."""
+    """A factor for the prior deviation of each of the first `inputs` inputs."""
     rows, classes = data.size, len(data.totals)
     strength = np.interp(np.log(max(inputs, 1) / rows), _WIDE, [0, 1])
     if not strength or rows < 2 * classes:
-        return np.zeros(inputs)
-    members, total = (data.counts > 0) * 1.0, data.group.sum
-    x = data.x[:, :inputs] - total(data.x[:, :inputs].sum(0)) / rows
-    between = (total(members.T @ x) ** 2 / total(members.sum(0))[:, None]).sum(0)
-    within = np.maximum(total((x * x).sum(0)) - between, 0) + 1e-9
+        return np.ones(inputs)
+    members, x = (data.counts > 0) * 1.0, data.x[:, :inputs] - data.x[:, :inputs].mean(0)
+    between = ((members.T @ x) ** 2 / members.sum(0)[:, None]).sum(0)
+    within = np.maximum((x * x).sum(0) - between, 0) + 1e-9
     densities = -(classes - 1) * np.log(_INFLATIONS)
     densities = densities - (rows - 1) * np.log1p(between / within / _INFLATIONS)
     likelihood = np.exp((densities - densities.max(0)) / 2)
@@ -38,4 +37,4 @@ def head_start(data: Training, inputs: int) -> Float[np.ndarray, " p"]:
         posterior /= posterior.sum(0)
         shares = posterior.sum(1, keepdims=True) + _NULL_INPUTS * (_INFLATIONS == 1) + 1e-12
     relevance = ((_INFLATIONS - 1) * posterior).sum(0) + _LEAST_RELEVANCE
-    return strength * np.log(relevance) / 2
+    return (relevance / relevance.mean()) ** (strength / 2)

@@ -28,6 +28,7 @@ def eliminate(
 
 
 def _wald_statistics(trial: Trial) -> np.ndarray:
-    covariances = trial.posterior().of_combinations(trial.white.transform)
-    weights = trial.weights.T[..., None]
+    selection = trial.white.transform.blocks[0]
+    covariances = trial.posterior().of_combinations(selection)
+    weights = trial.weights.T[: len(selection), :, None]
     return (weights * np.linalg.solve(covariances, weights)).sum((1, 2))

@@ -8,10 +8,14 @@ from jaxtyping import Bool, Float, Int
 
 from ..._model.criteria import Criteria
 from ..._model.newton import Status
+from ..._model.penalty import ridge_penalty
 from ..._runtime import plan
 from ..._terms.linear import LinearTerm, bounded
 from ..._terms.product import ProductTerm
 from ..._terms.term import Sum
+from ..._terms.white import Part, white_part
+from ..default.additive import fit_effects, offered
+from ..default.recipe import RECIPE
 from ..training import Found, Training, on_grid
 from ..trials import Trial, Trials
 from .elimination import eliminate
@@ -99,7 +103,7 @@ def _descended(
 ) -> _Proposal:
     from .descent import descend
 
-    given = head.group.rows(linear if options.linear else linear[:, :0], logs, head.counts)
+    given = plan.padded_rows((linear if options.linear else linear[:, :0], logs, head.counts))
     units = jax.device_get(descend(jax.random.key(options.random_state), *given, options.max_units))
     record = [
         {"units": int(size), "charged_gbic": float(value)}
@@ -112,10 +116,8 @@ def _descended(
 def _evolved(head: Training, logs: Float[np.ndarray, "n k"], options: Options) -> _Proposal:
     from .evolution import evolve
 
-    key, given = (
-        jax.random.key(options.random_state),
-        head.group.rows(logs.astype("f4"), head.counts),
-    )
+    key = jax.random.key(options.random_state)
+    given = plan.padded_rows((logs.astype("f4"), head.counts))
     best = jax.device_get(
         evolve(key, *given, options.max_units, options.population, options.generations)
     )
@@ -130,10 +132,10 @@ def search(data: Training, options: Options) -> Found:
     head, inputs = data.head(plan.head_rows(len(data.totals))), data.x.shape[1]
     ranges = input_ranges(data.x, options.search != "gradient")
     linear = _standardised(ranges, ranges.exponents, np.ones(inputs, bool), head).columns(head.x)
-    columns = _screen(linear, head.counts)
+    columns = _screen(linear[:, : data.scaler.plain], head.counts)
     linear, logs = on_grid(linear[:, columns]), on_grid(ranges.logs(head.x)[:, columns])
     data.notify("searching for product units")
-    if not inputs:
+    if not len(columns):
         proposal = _Proposal(np.zeros((options.max_units, 0)), False)
     elif options.search == "gradient":
         proposal = _descended(head, linear, logs, options)
@@ -152,6 +154,15 @@ def search(data: Training, options: Options) -> Found:
     return trials.finish(trial, settings, proposal.record or [])
 
 
+def _levels(trials: Trials, ridge: float) -> list[Any]:
+    """The term for any large categories, at the variance that they have beside linear terms."""
+    if not trials.data.categories():
+        return []
+    terms = offered(trials.data, linear=True, curves=False)
+    own: Any = fit_effects(trials, terms, RECIPE, 1e-6).terms.terms[-1]
+    return [own._replace(gains=own.gains * ridge**0.5)]
+
+
 def _fitted(
     data: Training, terms: Any, columns: Int[np.ndarray, " k"], ridge: float, options: Options
 ) -> tuple[Trials, Trial]:
@@ -160,25 +171,33 @@ def _fitted(
     linear, units = terms.terms
     inputs, gains = len(linear.gains), np.concatenate([[1], linear.gains, units.gains])
     kept = np.concatenate([[0], 1 + columns, np.arange(1 + inputs, len(gains))])
-    design, transform = (
+    design, selection = (
         terms.design(data.x)[:, kept],
         (kept[:, None] == np.arange(len(gains))) * 1.0,
     )
-    trials = Trials(data, len(kept))
-    ridge = max(ridge, 1e-9 * data.totals.sum())
+    trials, ridge = Trials(data), max(ridge, 1e-9 * data.totals.sum())
+    levels = _levels(trials, ridge)
+    others = [white_part(term, data.x, float) for term in levels]
 
     def refit(used: Bool[np.ndarray, " m"], last: Trial | None) -> Trial:
         data.notify(f"fitting {used.sum() - 1} terms")
-        start = last.weights * used if last else np.zeros((len(data.totals) - 1, len(kept)))
-        return trials.fit(terms, trials.under_ridge(design * used, transform), ridge, start)
+        own = Part(design * used, ridge_penalty(len(kept) - 1), selection)
+        white = trials.of_parts([own, *others], np.ones(1 + len(others)))
+        start = (
+            last.weights.copy()
+            if last
+            else np.zeros((len(data.totals) - 1, white.transform.shape[0]))
+        )
+        start[:, : len(kept)] *= used
+        return trials.fit(terms, white, ridge, start)
 
     used = gains[kept] != 0
     trial = refit(used, None)
     if options.search == "evolution":
         trial, used = eliminate(trial, used, refit, options.significance)
-    slopes, heights = np.split((gains * (used @ transform))[1:], [inputs])
+    slopes, heights = np.split((gains * (used @ selection))[1:], [inputs])
     units = units._replace(gains=heights, exponents=units.exponents * (heights[:, None] != 0))
-    return trials, trial._replace(term=linear._replace(gains=slopes) + units)
+    return trials, trial._replace(term=Sum((linear._replace(gains=slopes), units, *levels)))
 
 
 def _network_alone(terms: Any, weights: np.ndarray, settings: dict[str, Any]) -> Found:

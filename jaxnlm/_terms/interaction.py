@@ -1,0 +1,113 @@
+"""The default classifier's interactions: a rough and a smooth kernel on the same centres."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import ArrayLike, Bool, Float, Int
+
+from .._model.penalty import Penalty
+from .._runtime.arrays import AnyArray, namespace, taken
+from .gaussian import squared_distances
+from .radial import jittered_penalty, radial
+from .term import Term
+
+
+class Places(NamedTuple):
+    """Points as each kernel sees them, in units of its width."""
+
+    rough: Float[AnyArray, "n q"]
+    smooth: Float[AnyArray, "n p"]
+
+
+def city_block(
+    left: Float[AnyArray, "n q"], right: Float[AnyArray, "m q"]
+) -> Float[AnyArray, "n m"]:
+    """Σ_j |a_j − b_j| for each pair of rows."""
+    if namespace(left, right) is np:
+        from scipy.spatial.distance import cdist
+
+        return cdist(left, right, "cityblock").astype(left.dtype, copy=False)
+    # Written out, the sum fuses into one loop, where a reduction would hold every difference.
+    return sum(abs(a[:, None] - b[None]) for a, b in zip(left.T, right.T, strict=True))
+
+
+def blend(
+    blocks: Float[AnyArray, "n m"],
+    left: Places,
+    right: Places,
+    share: AnyArray,
+    roughness: AnyArray,
+) -> Float[AnyArray, "n m"]:
+    """The kernel between two sets of places, given their city-block distances."""
+    smooth = radial(squared_distances(left.smooth, right.smooth), roughness)
+    return share * namespace(blocks).exp(-blocks) + (1 - share) * smooth
+
+
+def warped(x: Float[AnyArray, "n q"], warps: Float[AnyArray, "q knots"]) -> Float[AnyArray, "n q"]:
+    """Each column through its own function, which is linear between even knots from 0 to 1."""
+    xp, steps = namespace(x, warps), warps.shape[1] - 1
+    along = x.clip(0, 1) * steps
+    cells = xp.minimum(xp.floor(along), steps - 1)
+    at = cells.astype(np.int32) + (steps + 1) * np.arange(len(warps), dtype=np.int32)[None]
+    low, high = xp.ravel(warps)[at], xp.ravel(warps)[at + 1]
+    return low + (along - cells) * (high - low)
+
+
+class InteractionTerm(Term):
+    """φ_j(x) = a exp(−Σ_i |u_i(x_i) − v_ji|) + (1 − a) g(‖s ⊙ (x − μ_j)‖), under its Gram matrix.
+
+    The first kernel is the limit of averaging random trees that split along the axes, and suits
+    thresholds. The second is `RadialTerm`'s, and reads the leading columns of x.
+
+    Attributes:
+        inputs: The columns of x that the rough kernel reads.
+        origins: What is subtracted from each, to bring it between 0 and 1.
+        warps: u, at even steps of those.
+        corners: v.
+        scales: s.
+        centres: μ.
+        mask: Which centres exist.
+        share: a.
+        roughness: As for `RadialTerm`.
+    """
+
+    inputs: Int[AnyArray, " q"]
+    origins: Float[AnyArray, " q"]
+    warps: Float[AnyArray, "q knots"]
+    corners: Float[AnyArray, "m q"]
+    scales: Float[AnyArray, " p"]
+    centres: Float[AnyArray, "m p"]
+    mask: Bool[AnyArray, " m"]
+    share: Float[AnyArray, ""]
+    roughness: Float[AnyArray, ""]
+
+    def places(self, x: Float[AnyArray, "n c"]) -> Places:
+        rough = warped(taken(x, self.inputs) - self.origins[None], self.warps)
+        return Places(rough, x[:, : len(self.scales)] * self.scales[None])
+
+    @property
+    def own(self) -> Places:
+        # The centres' places.
+        return Places(self.corners, self.centres * self.scales[None])
+
+    def at(self, places: Places) -> Float[AnyArray, "n m"]:
+        # The columns at some places.
+        blocks = city_block(places.rough, self.corners)
+        kernel = blend(blocks, places, self.own, self.share, self.roughness)
+        return kernel * self.mask[None].astype(kernel.dtype)
+
+    def columns(self, x: Float[AnyArray, "n c"]) -> Float[AnyArray, "n m"]:
+        return self.at(self.places(x))
+
+    def penalty(self) -> Penalty:
+        return jittered_penalty(self.at(self.own), self.mask)
+
+    def describe(self) -> str:
+        return f"interactions on {self.mask.sum()} centres, {self.share:.0%} rough"
+
+    def widened(self, nu: ArrayLike) -> Self:
+        shrunk = {name: getattr(self, name) * nu**-0.5 for name in ("warps", "corners", "scales")}
+        return self._replace(**shrunk)
+
+    def landmarks(self) -> Float[np.ndarray, "k p"]:
+        return np.asarray(self.centres)[np.asarray(self.mask)]
