@@ -165,6 +165,7 @@ def test_progress_goes_to_standard_error(blobs, capsys, monkeypatch):
         ({"linear": "no"}, None, "linear must be True or False"),
         ({"min_cluster_size": 30}, None, "at most 15"),
         ({"method": "paper", "radial": "gaussian"}, None, "radial does not apply"),
+        ({"structure": "additive", "n_basis": 5}, None, "n_basis does not apply"),
         ({"criterion": "aic"}, None, "criterion"),
         ({"class_weight": {7: 2}}, None, "class_weight names 7"),
     ],

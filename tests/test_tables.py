@@ -153,3 +153,9 @@ def test_raw_penguins(Classifier, shared):
     assert not model.feature_importances_[
         frame.columns.isin(["Sample Number", "Individual ID"])
     ].any()
+
+
+def test_a_column_that_was_empty_in_training_is_never_read(blobs):
+    frame = pd.DataFrame({"a": blobs[0][:, 0], "later": np.nan})
+    model = jaxnlm.NLMClassifier(structure="linear").fit(frame, blobs[1])
+    assert (model.predict_proba(frame.assign(later="Y")) == model.predict_proba(frame)).all()

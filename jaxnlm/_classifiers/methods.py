@@ -50,6 +50,9 @@ def gaussian(options: default.Options, recipe: default.Recipe = default.RECIPE) 
     _whole("min_cluster_size", options.min_cluster_size, 1, 10**6)
     check_criterion(options.criterion)
     _switches(options)
+    for name in ("n_basis", "centres", "radial", "learn_scales", "min_cluster_size"):
+        if options.structure != "full" and getattr(options, name) != options._field_defaults[name]:
+            raise ValueError(f"{name} does not apply to structure={options.structure!r}")
 
     def search(data: Training) -> Found:
         least = options.min_cluster_size

@@ -122,6 +122,7 @@ def sketching(n: Any, m: int, classes: int, diagonal: bool, rough: bool = False)
     if not isinstance(n, int) or (not rough and blocks * bucket(n) * m * m <= 2**30):
         return Sketching()
     most = 1 << max(9, min(8 * m, 2048 + m if rough else 4096 + m).bit_length() - 1)
+    most = most if diagonal else max(most, 1 << m.bit_length())
     while diagonal and blocks * min(most, m) * m > 2**28:
         most //= 2
     sizes = [1 << k for k in range(min(9, most.bit_length() - 1), most.bit_length())]

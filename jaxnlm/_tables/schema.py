@@ -113,13 +113,17 @@ def infer_schema(
         suspect = suspect and not all_numbers and not group.sharded
         if kind == "category" and not levels:
             dropped[name] = "identifier or free text"
+        elif not (levels or all_numbers or group.max(~np.isnan(values).all())):
+            dropped[name] = "empty"  # so that whatever it holds later is not read
         elif suspect and is_identifier(name, values[weights > 0], targets.codes[weights > 0]):
             dropped[name] = "identifier or row number"
         else:
             columns.append(Column(name, position, kind, levels, spelling))
             encoded.append(level_codes(cells, levels) if levels else values)
     if not columns:
-        raise ValueError(f"no column can be used: {listed(dropped)} hold identifiers or free text")
+        raise ValueError(
+            f"no column can be used: {listed(dropped)} are empty, identifiers or free text"
+        )
     schema = Schema(tuple(columns), table.shape[1], table.names is not None)
     untouched = isinstance(table.data, np.ndarray) and not dropped
     return schema, np.asarray(table.data) if untouched else np.stack(encoded).T, dropped

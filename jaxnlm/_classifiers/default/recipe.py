@@ -1,4 +1,4 @@
-"""The user's options, and every constant of the default search.
+"""The user's options, and the constants that steer the default search.
 
 `benchmarks/ingredients.py` measures what each constant is worth.
 """
