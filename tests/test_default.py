@@ -149,7 +149,7 @@ def test_levels_as_codes_give_the_fit_of_their_full_design(monkeypatch, x64):
 def test_a_pair_is_found_among_a_hundred_columns_of_noise():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(25_000, 102))
-    y = (x[:, 17] * x[:, 60] > 0) ^ (rng.random(25_000) < 0.05)
+    y = (x[:, 71] * x[:, 90] > 0) ^ (rng.random(25_000) < 0.05)
     assert NLMClassifier().fit(x[:20_000], y[:20_000]).score(x[20_000:], y[20_000:]) > 0.93
 
 

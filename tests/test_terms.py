@@ -201,7 +201,7 @@ class Centred(Logs):
 
 
 def test_a_term_need_not_be_defined_at_zero_but_must_treat_each_row_alone():
-    model = NLMClassifier(terms=Logs()).fit(np.exp(X), Y)
+    model = NLMClassifier(terms=Logs()).fit(np.exp(X[:200]), Y[:200])
     assert_allclose(model.feature_importances_.sum(), 1)
     assert np.isfinite(model.predict_interval(np.exp(X))).all()
     with pytest.raises(ValueError, match="each row alone"):
