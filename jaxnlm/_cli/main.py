@@ -102,7 +102,7 @@ def _run(name: str, options: dict[str, Any]) -> None:
 @click.option(
     "--criterion",
     type=click.Choice(["alo", "gbic", "gic"]),
-    help="What chooses λ and the number of centres.",
+    help="What chooses λ.",
 )
 @click.option(
     "--min-cluster-size",

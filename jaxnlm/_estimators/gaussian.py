@@ -17,7 +17,7 @@ class NLMClassifier(Classifier):
     same rows always give the same model.
 
     Args:
-        n_basis: The number of centres. None grows it until the criterion stops improving.
+        n_basis: The number of centres. None takes as many as a first fit says they repay.
         structure: "linear" stops at a ridge logit, and "additive" before the interactions.
         centres: Where they go: "neighbours", among the rows that are in doubt; or by "kmeans",
             "som" or at "random".

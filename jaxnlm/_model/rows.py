@@ -212,8 +212,8 @@ class Rows:
 class HostRows(Rows):
     """Rows worked from Python: progress shows, and blocks take only the rows they need.
 
-    The weights stay in NumPy's float64, and factorisations are in float64 too, since the rounding
-    errors of a float32 Gram matrix would exceed a small ridge.
+    The weights stay in NumPy's float64. So do factorisations, wherever the rounding errors of a
+    float32 Gram matrix could exceed the ridge.
 
     Args:
         problem: Checked and whitened, with one class a row.

@@ -1,6 +1,6 @@
 """Find inputs that matter only together, by a score test of every pair on the whole sample.
 
-A metric learned on batches would never see such a pair among many other columns.
+Their scales then start large, and the rough kernel prefers them.
 """
 
 import numpy as np
