@@ -15,9 +15,9 @@ from jaxnlm._classifiers.methods import gaussian
 from jaxnlm._classifiers.train import train
 
 SETS = {
-    "smooth": (splits, ["vowel", "vehicle", "ionosphere", "srbct"]),
+    "smooth": (splits, ["protein", "vehicle", "ionosphere", "srbct", "waveform"]),
     "noisy": (tables.splits, ["credit_data", "qsar_biodeg", "eucalyptus"]),
-    "sharp": (tables.splits, ["wall_robot", "hpc_data", "steel_plates"]),
+    "sharp": (tables.splits, ["wall_robot", "hpc_data", "steel_plates", "california"]),
 }
 VARIANTS = [
     {},
@@ -25,27 +25,29 @@ VARIANTS = [
     {"structure": "additive"},
     {"n_basis": 256},
     {"min_cluster_size": 1},
-    {"centres": "kmeans"},
     {"learn_scales": False},
-    {"linear": False},
-    {"radial": "gaussian"},
-    {"criterion": "gbic"},
+    {"screening": 0.0},
     {"updates": 1},
     {"tie": 100.0},
+    {"rounds": 1},
     {"most_cosines": 64},
-    {"least_information": 0.5},
     {"pair_frequencies": 0},
     {"head_start": 0.0},
     {"unseen": 0.3},
-    {"steps": 15},
-    {"rate": 0.1},
-    {"region": np.inf},
-    {"focus": 0.0},
-    {"scale_deviation": 3.0},
     {"rough_inputs": 0},
     {"warps": False},
+    {"steps": 12},
+    {"reach": 4.0},
+    {"whitening": 0.0},
+    {"damping": 1.0},
+    {"focus": 0.0},
+    {"deviations": RECIPE.deviations._make([10.0] * 8)},
+    {"scale_deviation": 3.0},
+    {"scale_freedom": 1000.0},
+    {"pool": 2},
+    {"stride": 0.45},
     {"guard": 0.0},
-    {"pull": 0.0},
+    {"allowance": 0.0},
     {"calm": 0.0},
 ]
 
@@ -70,7 +72,13 @@ if __name__ == "__main__":
             [geometric_mean([inner_loss(*own, variant) for own in kind]) for kind in data]
         )
         usual = losses if usual is None else usual
-        name = ", ".join(f"`{key}={value!r}`" for key, value in variant.items()) or "the default"
-        rows.append([name, *(f"{ratio:.2f}" for ratio in losses / usual)])
+        name = (
+            ", ".join(
+                f"`{key}={np.max(value) if key == 'deviations' else value}`"
+                for key, value in variant.items()
+            )
+            or "the default"
+        )
+        rows.append([name, *(f"{ratio:.3f}" for ratio in losses / usual)])
         print(*rows[-1], file=sys.stderr)
     table(["variant", *SETS], rows)

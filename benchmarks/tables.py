@@ -47,7 +47,7 @@ class CatBoost:
 class LightGBM:
     """The mean of five models, stopped early by stratified cross-validation."""
 
-    def fit(self, x, y):
+    def fit(self, x, y, weights=None):
         import lightgbm
 
         self.levels = {name: x[name].dropna().unique() for name in text_columns(x)}
@@ -56,7 +56,7 @@ class LightGBM:
         settings = many if len(self.classes_) > 2 else {"objective": "binary"}
         self.models = lightgbm.cv(
             settings | {"learning_rate": 0.05, "num_threads": 2, "verbose": -1},
-            lightgbm.Dataset(self.encoded(x), codes),
+            lightgbm.Dataset(self.encoded(x), codes, weight=weights),
             num_boost_round=2000,
             callbacks=[lightgbm.early_stopping(30, verbose=False)],
             return_cvbooster=True,

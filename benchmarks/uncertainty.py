@@ -1,4 +1,4 @@
-"""Interval coverage on simulated data, ALO by leverage, and the matrix-free route's error."""
+"""ALO by leverage, and the matrix-free route's error."""
 
 import jax
 import numpy as np
@@ -7,53 +7,6 @@ from common import simulated, table
 import jaxnlm
 
 jax.config.update("jax_enable_x64", True)
-
-
-def coverage():
-    rows = []
-    for n, classes, columns, repeats in [
-        (150, 2, 2, 30),
-        (500, 2, 5, 20),
-        (500, 3, 2, 20),
-        (500, 5, 3, 10),
-        (3000, 3, 5, 5),
-    ]:
-        covered, errors = [], []
-        for seed in range(repeats):
-            x, y, truth = simulated(n + 900, columns, classes, seed)
-            model = jaxnlm.NLMClassifier().fit(x[:n], y[:n])
-            lower, upper = model.predict_interval(x[n:])
-            covered.append(
-                [((lower <= truth[n:]) & (truth[n:] <= upper)).mean(), (upper - lower).mean()]
-            )
-            expected = 1 - truth[n:][np.arange(900), model.predict(x[n:])].mean()
-            errors.append([np.mean(model.summary().facts["left_out_error"] or np.nan), expected])
-        (share, width), (estimate, real) = np.mean(covered, 0), np.nanmean(errors, 0)
-        rows.append(
-            [
-                n,
-                classes,
-                columns,
-                model.route_,
-                f"{share:.1%}",
-                f"{width:.2f}",
-                f"{estimate:.1%}",
-                f"{real:.1%}",
-            ]
-        )
-    table(
-        [
-            "rows",
-            "classes",
-            "columns",
-            "route",
-            "coverage",
-            "mean width",
-            "leave-one-out error",
-            "true error",
-        ],
-        rows,
-    )
 
 
 def kernel_problem(n, m, classes, seed=0):
@@ -108,6 +61,5 @@ def routes():
 
 
 if __name__ == "__main__":
-    coverage()
     alo_by_leverage()
     routes()

@@ -25,6 +25,7 @@ from ._model.derivatives import (
     r_matrix as r_matrix,
 )
 from ._model.fitting import Fit as Fit, fit as fit
+from ._model.groups import leave_group_out as leave_group_out
 from ._model.likelihood import probabilities as probabilities
 from ._model.newton import Status as Status
 from ._model.penalty import (

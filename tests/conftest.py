@@ -2,16 +2,18 @@ import os
 from pathlib import Path
 
 import jax
+import jaxtyping
 import numpy as np
 import pytest
+import shapes
 from hypothesis import HealthCheck, Phase, settings
-from jaxtyping import install_import_hook
 
 # The tests' time goes to compiling small programs, which optimising only lengthens.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
 # Every test runs with shapes checked, and with no silent promotion of dtypes or ranks.
-install_import_hook("jaxnlm", "shapes.checked")
+jaxtyping.jaxtyped = shapes.first_calls
+jaxtyping.install_import_hook("jaxnlm", "shapes.checked")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -48,6 +50,11 @@ def _release_programs():
     maps = Path("/proc/self/maps")
     if not maps.exists() or len(maps.read_text().splitlines()) > 20_000:
         jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
+def _check_shapes_afresh():
+    shapes.CALLS.clear()
 
 
 @pytest.fixture

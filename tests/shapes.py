@@ -1,10 +1,32 @@
 """The type checker that jaxtyping's import hook applies: it checks the annotated arrays alone."""
 
+import collections
 import functools
 import inspect
 import typing
 
-from jaxtyping import AbstractArray
+from jaxtyping import AbstractArray, jaxtyped
+
+# Checking every call of a solver's inner loop would double the tests' time.
+CALLS, MOST_CALLS = collections.Counter(), 6
+
+
+def first_calls(typechecker):
+    """`jaxtyped`, for each function's first calls in a test."""
+
+    def decorate(function):
+        slow = functools.cache(lambda: jaxtyped(function, typechecker=typechecker))
+        if not inspect.isfunction(function):
+            return slow()
+
+        @functools.wraps(function)
+        def either(*args, **kwargs):
+            CALLS[function.__code__] += 1
+            return (slow() if CALLS[function.__code__] <= MOST_CALLS else function)(*args, **kwargs)
+
+        return either
+
+    return decorate
 
 
 def options(hint):

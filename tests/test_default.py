@@ -12,7 +12,8 @@ from sklearn.metrics import log_loss
 
 import jaxnlm
 from jaxnlm import NLMClassifier
-from jaxnlm._classifiers.default import metric
+from jaxnlm._classifiers.default import evidence, metric
+from jaxnlm._classifiers.trials import Trials
 from jaxnlm._tables.ranks import cuts_of, knots_of, ranks
 
 
@@ -21,16 +22,17 @@ def interactions(model):
 
 
 def test_the_metric_descends_the_gradient_of_the_evidence():
-    rng, n = np.random.default_rng(0), 40
-    rows = metric.Batch(*rng.random((3, n, 8)), np.eye(3)[np.arange(n) % 3])
-    inputs = (metric.Inputs(np.arange(8), np.ones(8), np.ones(8)),) * 2
-    sites = metric.Sites(np.full(n, 2.0), 3 * rng.normal(size=(3, n)))
-    vector, unravel = metric._raveled(metric.Parameters(rng.normal(size=7), *rng.random((3, 8))))
+    rng, n = np.random.default_rng(0), 48
+    rows = evidence.Batch(*rng.random((3, n, 8)), np.eye(3)[np.arange(n) % 3])
+    inputs = (evidence.Inputs(np.arange(8), np.ones(8), np.ones(8)),) * 2
+    geometry = evidence.Geometry(*inputs, metric._axes(rows.numbers[:, :5], n, 8))
+    sites = evidence.Sites(np.full(n, 2.0), 3 * rng.normal(size=(3, n)))
+    vector, unravel = metric._raveled(evidence.Parameters(rng.normal(size=8), *rng.random((3, 8))))
 
-    def evidence(vector):
+    def value(vector):
         given = unravel(vector)
         own, rough, smooth = np.exp(2 * given.shared[:3])
-        places = metric._places(metric._scales(given, *inputs), rows)
+        places = evidence.places_of(given, geometry, rows)
         r, t = cdist(places.smooth, places.smooth), expit(given.shared[5])
         prior = 4 + own * np.eye(n) + rough * np.exp(-cdist(*[places.rough] * 2, "cityblock"))
         prior += smooth * (1 + 3**0.5 * t * r) * np.exp(-(3**0.5) * t * r - (1 - t * t) * r * r)
@@ -38,9 +40,29 @@ def test_the_metric_descends_the_gradient_of_the_evidence():
         fit = np.trace(sites.means @ np.linalg.solve(total, sites.means.T))
         return 2 * np.linalg.slogdet(total)[1] + fit
 
-    slopes = metric._slopes(*metric._single((unravel(vector), inputs, rows, np.eye(n), sites)))[0]
-    differences = [(evidence(vector + s) - evidence(vector - s)) / 2e-5 for s in 1e-5 * np.eye(31)]
-    assert_allclose(np.concatenate(slopes), differences, rtol=0.01, atol=0.01)
+    given = metric._single((unravel(vector), geometry, rows, np.eye(n), sites))
+    differences = [(value(vector + s) - value(vector - s)) / 2e-5 for s in 1e-5 * np.eye(32)]
+    assert_allclose(
+        np.concatenate(evidence.slopes_of(*given)[0]), differences, rtol=0.01, atol=0.01
+    )
+
+
+def test_the_smooth_kernel_sees_past_a_factor_that_the_columns_share():
+    z = np.random.default_rng(0).normal(size=(3000, 5))
+    x, y = z[:, :4] + 4 * z[:, 4:], (z[:, 0] - z[:, 1]) * (z[:, 2] - z[:, 3]) > 0
+    mixing = interactions(NLMClassifier().fit(x[:800], y[:800])).mixing
+    assert np.linalg.norm(mixing @ [1, -1, 1, -1]) > 2 * np.linalg.norm(mixing @ np.ones(4))
+
+
+def test_a_failed_fit_on_more_centres_falls_back(monkeypatch):
+    finish, x = Trials.finish, np.random.default_rng(0).random((600, 2))
+
+    def failing(self, trial, *others):
+        return finish(self, trial, *others)._replace(status=int(trial.curvature is None))
+
+    monkeypatch.setattr(Trials, "finish", failing)
+    model = NLMClassifier().fit(x, np.sin(12 * x).prod(1) > 0)
+    assert len(interactions(model).mask) == 256
 
 
 def test_centres_grow_for_fine_detail_and_not_for_a_plain_rule():
@@ -149,7 +171,7 @@ def test_levels_as_codes_give_the_fit_of_their_full_design(monkeypatch, x64):
 def test_a_pair_is_found_among_a_hundred_columns_of_noise():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(25_000, 102))
-    y = (x[:, 71] * x[:, 90] > 0) ^ (rng.random(25_000) < 0.05)
+    y = (x[:, 100] * x[:, 101] > 0) ^ (rng.random(25_000) < 0.05)
     assert NLMClassifier().fit(x[:20_000], y[:20_000]).score(x[20_000:], y[20_000:]) > 0.93
 
 

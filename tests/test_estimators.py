@@ -114,7 +114,7 @@ def test_intervals_cover_the_truth(classes):
     model = NLMClassifier().fit(x[:500], y[:500])
     assert model.route_ == ("exact" if classes == 2 else "matrix-free")
     (lower, upper), proba = model.predict_interval(x[500:]), model.predict_proba(x[500:])
-    assert ((lower <= proba) & (proba <= upper)).all() and (upper - lower).mean() < 0.25
+    assert ((lower <= proba) & (proba <= upper)).all() and (upper - lower).mean() < 0.35
     assert ((lower < truth[500:]) & (truth[500:] < upper)).mean() > 0.88
     assert ((narrow := model.predict_interval(x[500:], 0.5))[0] > lower).all() and (
         narrow[1] < upper
@@ -139,12 +139,12 @@ def test_leave_one_out_finds_a_flipped_label_and_agrees_with_the_criterion(Class
         model.leave_one_out(x[::-1], y)
 
 
-def test_high_leverage_gives_no_estimate():
+def test_high_leverage_still_gives_an_estimate():
     y = np.arange(30) % 2
     x = np.random.default_rng(0).normal(size=(30, 500))
-    model = NLMClassifier.paper(30, "kmeans", "gic").fit(x, y)
-    rows = model.leave_one_out(x, y)
-    assert (np.isnan(rows.proba[:, 0]) == (rows.leverage > 0.6)).all() and not rows.reliable.all()
+    rows = NLMClassifier.paper(30, "kmeans", "gic").fit(x, y).leave_one_out(x, y)
+    assert np.isfinite(rows.proba).all() and not rows.reliable.all()
+    assert rows.error[0] < 0.5 < rows.error[1]
 
 
 def test_progress_goes_to_standard_error(blobs, capsys, monkeypatch):

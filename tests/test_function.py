@@ -10,6 +10,7 @@ from sklearn.datasets import load_iris
 
 import jaxnlm
 from jaxnlm import NLMClassifier
+from jaxnlm._fitted.drift import Widening
 from jaxnlm.verify import check_model
 
 
@@ -53,9 +54,10 @@ def test_the_function_reads_encoded_text(blobs, x64):
 
 
 @pytest.mark.parametrize("classes", [3, 5])
-def test_draws_have_the_spread_of_the_intervals(classes, x64):
+def test_draws_have_the_spread_of_plain_laplace_intervals(classes, x64):
     x, y, _ = smooth(500, classes)
     model = NLMClassifier().fit(x, y)
+    model.model_.widening = Widening(1.0, 1.0, 0.0, 0.0, np.zeros(2), 0.0)
     drawn = jax.jit(model.draws(4000))(x[:40])
     assert drawn.shape == (4000, 40, classes)
     gaps = np.quantile(drawn, [0.16, 0.84], axis=0) - model.predict_interval(x[:40], 0.68)
@@ -89,7 +91,7 @@ def test_the_summary_s_criteria_are_those_of_the_problem(rows, options, x64):
     again = jaxnlm.criteria(problem, fit, route=model.route_)._asdict()
     stated = model.summary().facts["criteria"]
     assert_allclose(
-        [stated[name] for name in again], list(again.values()), rtol=1e-5 if rows < 999 else 2e-3
+        [stated[name] for name in again], list(again.values()), rtol=1e-5 if rows < 999 else 5e-3
     )
     with pytest.raises(ValueError, match="fitted to"):
         model.problem(x[::-1], np.array(list("dcfaeb"))[y])

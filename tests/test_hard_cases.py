@@ -114,6 +114,7 @@ def test_the_smallest_shapes(Classifier, blobs):
     assert Classifier().fit(x[:2], y[:2]).predict_proba(x).shape == (90, 2)
 
 
+@pytest.mark.filterwarnings("ignore:column")
 @pytest.mark.parametrize("positive", [False, True])
 def test_far_away_inputs(Classifier, blobs, positive):
     x, y = blobs

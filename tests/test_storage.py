@@ -43,6 +43,7 @@ def test_labels_that_would_not_come_back_are_refused(blobs, tmp_path):
         jaxnlm.save(jaxnlm.NLMClassifier().fit(blobs[0], days), tmp_path / "m.npz")
 
 
+@pytest.mark.filterwarnings("ignore:column")
 @pytest.mark.parametrize("path", sorted(FORMATS.glob("*.npz")), ids=lambda path: path.stem)
 def test_files_of_every_version_open(path):
     version, _, name = path.stem.partition("-")

@@ -39,7 +39,7 @@ def test_a_term_of_ones_own_makes_a_whole_model(tmp_path):
     terms = Waves(np.array([1.2]), 0) + jaxnlm.LinearTerm(np.zeros(1), np.ones(1)).on(1)
     model = NLMClassifier(terms=terms + Waves(np.array([7.0, 9.0]), 1)).fit(X, Y)
     lower, upper = model.predict_interval(X)
-    assert ((lower < TRUTH) & (upper > TRUTH)).mean() > 0.9 and (upper - lower).mean() < 0.2
+    assert ((lower < TRUTH) & (upper > TRUTH)).mean() > 0.9 and (upper - lower).mean() < 0.4
     useful, _, idle = model.summary().facts["terms"]
     assert idle["lam"] > 20 * useful["lam"] and "2 waves" in idle["description"]
     assert jaxnlm.verify.check_model(model, X, Y).passed

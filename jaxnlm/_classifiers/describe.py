@@ -1,67 +1,66 @@
-"""The facts of a finished model."""
+"""From what a search found to a model, with its facts."""
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._fitted.diagnostics import collect, error_range, examine
-from .._fitted.facts import ColumnFacts, Facts, plain, term_facts
+from .._fitted.facts import ColumnFacts, plain, term_facts
 from .._fitted.model import Model
 from .._model.likelihood import normalise
 from .._model.newton import Status
 from .._runtime import plan
 from .._runtime.compiling import program
-from .._tables.targets import Targets
 from .._terms.additive import CategoryTerm
 from .._terms.product import product_parts
 from .._terms.term import Sum, Term
-from .._terms.white import design_of
-from .training import Found, Training
+from .honesty import error_facts, widening_of
+from .training import Found, Prepared, Training
 
-_SLOPE_ROWS = 256
+_SLOPE_ROWS = 160
 
 
-def describe(
-    model: Model,
+def described(
+    prepared: Prepared,
+    found: Found,
+    offsets: Float[np.ndarray, " L"],
     name: str,
     target: str | None,
-    found: Found,
-    data: Training,
-    targets: Targets,
-    dropped: dict[str, str],
-) -> Facts:
-    """The facts behind `Model.summary`."""
-    head = data.head(plan.head_rows(len(data.totals)))
-    weights, error = head.counts @ (data.totals / head.totals), None
-    if model.posterior is not None:
-        term, own, offsets = model.parameters
-        design = design_of(term, head.x, None, float if plan.is_small(head.size) else np.float32)
-        rows = examine(
-            design, own, offsets, model.posterior, head.counts, data.one_observation
-        ).rows
-        error = error_range(
-            collect(rows.transpose(2, 0, 1), head.counts.argmax(1), weights).tally()
-        )
-    squares = _squared_effects(model, data.head(max(_SLOPE_ROWS, len(data.totals))))
-    return plain(
+) -> Model:
+    """The model, with what its intervals and its summary need."""
+    data, places, schema, extent, dropped, targets, evidence, subject = prepared
+    counts = data.counts * (data.totals / data.counts.sum(0))
+    squares = _squared_effects(found, data.head(max(_SLOPE_ROWS, len(data.totals))))
+    effects = np.bincount(data.scaler.owners, squares, len(schema.columns)).astype(float)
+    errors = error_facts(data, found, counts, offsets[np.argsort(places)])
+    widening = widening_of(data, found, counts, effects, errors["settings_pull"])
+    fitted = found.term, found.weights, found.posterior, extent, widening
+    model = Model(targets.classes, places, offsets, schema, data.scaler, *fitted, {})  # type: ignore[typeddict-item]
+    model.facts = plain(
         {
             "model": name,
             "target": target,
             "classes": [str(label) for label in targets.classes.tolist()],
-            "totals": targets.totals.tolist(),
-            "weights": targets.weights.reading,
-            "class_weighted": bool(model.offsets.any()),
+            "totals": (targets.totals * evidence.dispersion).tolist(),
+            "weights": evidence.reading,
+            "repeats": {
+                "dispersion": evidence.dispersion,
+                "scale": targets.weights.scale,
+                "one_observation": data.one_observation,
+                "groups": None if data.groups is None else int(data.groups.max() + 1),
+                "column": subject,
+            },
+            "class_weighted": bool(offsets.any()),
             "route": found.route,
             "status": Status(found.status).message,
             "settings": found.settings | {"lam": found.lam},
             "terms": term_facts(found.term, found.lam),
             "criteria": {key: float(value) for key, value in found.criteria._asdict().items()},
-            "left_out_error": error,
-            "left_out_sample": head.size if head.size < data.size else None,
-            "columns": _columns(model, squares, dropped),
+            **errors,
+            "columns": _columns(model, effects, dropped),
             "search": found.record,
         }
     )
+    return model
 
 
 @program()
@@ -74,8 +73,10 @@ def _slopes(
     return (counts.sum(1, keepdims=True) * back(residuals)[0] ** 2).sum(0), residuals
 
 
-def _squared_effects(model: Model, data: Training) -> Float[np.ndarray, " p"]:
-    """Those sums, per standard deviation. A code has no slope, so its level's effect stands in."""
+def _squared_effects(model: Found, data: Training) -> Float[np.ndarray, " p"]:
+    """Each input's mean square slope of a class's log odds, per standard deviation, weighted by the
+    residuals. A code has no slope, so its level's effect stands in.
+    """
     rows = plan.padded_rows((data.x, data.counts))
     slopes, residuals = jax.device_get(_slopes(model.term, model.weights, *rows))
     squares, last = slopes * data.x.var(0), Sum.of(model.term).terms[-1]
@@ -84,14 +85,13 @@ def _squared_effects(model: Model, data: Training) -> Float[np.ndarray, " p"]:
         effects = model.weights[:, -last.levels :][:, coded.codes] * coded.values
         own = (residuals[:-1, : data.size, None] * effects).sum(0)
         squares[last.inputs] += data.counts.sum(1) @ own**2
-    return squares
+    return squares / (data.counts.sum(1) @ (residuals[:, : data.size] ** 2).sum(0) + 1e-300)
 
 
-def _columns(model: Model, squares: np.ndarray, dropped: dict[str, str]) -> list[ColumnFacts]:
+def _columns(model: Model, effects: np.ndarray, dropped: dict[str, str]) -> list[ColumnFacts]:
     """What was done with each column, and its share of the importance."""
     scaler, columns = model.scaler, model.schema.columns
-    importance = np.sqrt(np.bincount(scaler.owners, squares, len(columns)))
-    importance = importance / (importance.sum() or 1)
+    importance = np.sqrt(effects) / (np.sqrt(effects).sum() or 1)
     used = varying = set(scaler.owners.tolist())
     gaps = set(scaler.flag_sources[np.isnan(scaler.flag_codes)].tolist())
     if parts := product_parts(model.term):

@@ -145,11 +145,6 @@ def as_model(result: Any, X: Any, y: Any, sample_weight: Any = None) -> Model:
         raise ValueError(f"a model needs one fit that converged: {result.fit.message}")
     term, lam = _on_host(result.term), float(result.fit.lam)
     given = np.asarray(result.fit.weights, float)
-    if np.ndim(y) == 2 and np.shape(y)[1] > 1:
-        rows, y = np.nonzero(counts := np.asarray(y))
-        named = {name: np.asarray(X[name])[rows] for name in getattr(X, "columns", ())}
-        X = named or np.asarray(X)[rows]
-        sample_weight = None if (counts[rows, y] == 1).all() else counts[rows, y]
 
     def refit(data: Training) -> Found:
         mismatch = ValueError(
@@ -168,5 +163,5 @@ def as_model(result: Any, X: Any, y: Any, sample_weight: Any = None) -> Model:
             raise mismatch
         return found
 
-    method = Method("Given-term", STYLE, refit, sorted_classes=True, counted=True)
-    return train(method, X, y, sample_weight)
+    method = Method("Given-term", STYLE, refit, sorted_classes=True)
+    return train(method, X, y, sample_weight, repeats="counts")

@@ -2,22 +2,24 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from .._fitted.drift import extent_of
 from .._fitted.model import Model
 from .._model.newton import Status
 from .._runtime import plan, process
 from .._runtime.cluster import Cluster, Group
 from .._runtime.plan import MAX_ROWS, padded_rows
+from .._tables.repeats import Repeats, evidence_in
 from .._tables.sample import chunks, column_ranges, select
-from .._tables.scaling import Scaler, Style, fit_scaler
-from .._tables.schema import Schema, infer_schema
-from .._tables.table import Table, as_table
-from .._tables.targets import Targets, class_offsets, read_targets
-from .describe import describe
-from .training import Found, Training, on_grid
+from .._tables.scaling import Style, fit_scaler
+from .._tables.schema import infer_schema, subject_groups
+from .._tables.table import Table, listed
+from .._tables.targets import Targets, class_offsets, observations, read_targets
+from .describe import described
+from .training import Found, Prepared, Training, on_grid
 
 _QUIET_SECONDS = 1.0
 
@@ -26,7 +28,7 @@ class Method(NamedTuple):
     """A kind of model: its name, the inputs that it takes, and its search.
 
     With `sorted_classes` the last label is the reference, as C = I needs. Otherwise the classes
-    take an order that does not depend on their names. With `counted`, any sample weights are counts.
+    take an order that does not depend on their names.
     """
 
     name: str
@@ -34,17 +36,6 @@ class Method(NamedTuple):
     search: Callable[[Training], Found]
     distributed: bool = False
     sorted_classes: bool = False
-    counted: bool = False
-
-
-class Prepared(NamedTuple):
-    """A table and its labels, ready for a search. `places` are the labels' columns in the counts."""
-
-    data: Training
-    places: np.ndarray
-    schema: Schema
-    scaler: Scaler
-    dropped: dict[str, str]
 
 
 def prepare(
@@ -54,12 +45,19 @@ def prepare(
     group: Group,
     notify: Callable[[str], None],
     keep: Collection[str] = (),
+    repeats: Repeats = "auto",
+    usual: float = 1.0,
 ) -> Prepared:
-    """Encode, sample and scale a table."""
-    style = method.style
-    schema, matrix, dropped = infer_schema(table, targets, group, keep, style.constants)
+    """Encode, sample and scale a table. `usual` is what an ordinary row counts, once that is known."""
+    style, given = method.style, targets
+    schema, matrix, dropped, subject = infer_schema(
+        table, targets.divided(usual, 1), group, keep, style.constants
+    )
+    if subject is not None and targets.groups is None:
+        targets = targets._replace(groups=subject_groups(table, subject))
     process.require_memory(plan.sample_bytes(*matrix.shape), "use fewer columns")
-    chosen = select(matrix, targets, *column_ranges(matrix, targets, group, schema, table), group)
+    bounds = column_ranges(matrix, targets, group, schema, table)
+    chosen = select(matrix, targets, *bounds, group)
     order = np.sort(chosen.order) if method.sorted_classes else chosen.order
     scaler, places = fit_scaler(chosen.rows, schema, style), np.argsort(order)
     process.require_memory(
@@ -80,9 +78,20 @@ def prepare(
             yield padded_rows(rows_of(block, targets.codes[span], weights), rows)
 
     inputs, counts = rows_of(*chosen[:3])
+    evidence = evidence_in(chosen, inputs[:, : scaler.plain], targets, repeats)
+    if usual == 1 and evidence.usual >= 2 and any(column.levels for column in schema.columns):
+        # Copies must not make a rare category, or an identifier, look common.
+        return prepare(table, given, method, group, notify, keep, repeats, evidence.usual)
+    targets = targets.divided(evidence.dispersion, evidence.one_observation)
+    name = (
+        table.name(subject)
+        if subject is not None and given.groups is None and evidence.reading == "groups"
+        else None
+    )
+    dropped |= {name: "it gives the groups"} if name else {}
     data = Training(
         x=on_grid(inputs) if style.standardised else inputs,
-        counts=counts,
+        counts=counts / evidence.dispersion,
         scaler=scaler,
         levels=np.array([len(schema.columns[k].levels) for k in scaler.code_sources], int),
         totals=targets.totals[order],
@@ -90,8 +99,18 @@ def prepare(
         blocks=None if chosen.complete else blocks,
         group=group,
         notify=notify,
+        groups=evidence.groups,
     )
-    return Prepared(data, places, schema, scaler, dropped)
+    return Prepared(
+        data,
+        places,
+        schema,
+        extent_of(chosen.rows, bounds, schema),
+        dropped,
+        targets,
+        evidence,
+        name,
+    )
 
 
 def train(
@@ -104,29 +123,30 @@ def train(
     verbose: bool = False,
     target: str | None = None,
     keep: Collection[str] = (),
+    groups: Any = None,
+    repeats: Repeats = "auto",
 ) -> Model:
     """Fit a model to a table and its labels, whose column is named `target`.
 
     The columns named in `keep` are used even if they look like identifiers.
     """
-    table = as_table(x)
+    if repeats not in get_args(Repeats):
+        raise ValueError(f"repeats must be one of {listed(get_args(Repeats))}, not {repeats!r}")
+    rows = observations(x, y, sample_weight, groups)
+    table = rows.table
     if table.shape[0] > MAX_ROWS:
         raise ValueError(f"X has {table.shape[0]:,} rows, over the limit of {MAX_ROWS:,} a process")
     with process.fitting(), _progress(verbose) as notify:
         group = Cluster() if method.distributed else Group()
-        targets = read_targets(y, sample_weight, table, group, target or "y", method.counted)
+        targets = read_targets(rows, group, target or "y", repeats)
         offsets = class_offsets(class_weight, targets)
-        prepared = prepare(table, targets, method, group, notify, keep)
-        data, places, schema, scaler, dropped = prepared
-        found = method.search(data)
+        prepared = prepare(table, targets, method, group, notify, keep, repeats)
+        found = method.search(prepared.data)
         if found.status != Status.CONVERGED or not np.isfinite(found.weights).all():
             raise RuntimeError(
                 f"no candidate model could be fitted: {Status(found.status).message}"
             )
-        fitted = found.term, found.weights, found.posterior
-        model = Model(targets.classes, places, offsets, schema, scaler, *fitted, {})  # type: ignore[typeddict-item]
-        model.facts = describe(model, method.name, target, found, data, targets, dropped)
-        return model
+        return described(prepared, found, offsets, method.name, target)
 
 
 @contextlib.contextmanager

@@ -6,11 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from .._fitted.drift import Extent
 from .._model.criteria import Criteria
 from .._model.posterior import Posterior
 from .._runtime import plan
 from .._runtime.cluster import Group
+from .._tables.repeats import Evidence
 from .._tables.scaling import Scaler
+from .._tables.schema import Schema
+from .._tables.targets import Targets
 from .._terms.additive import CategoryTerm
 from .._terms.term import Term
 
@@ -38,6 +42,7 @@ class Training(NamedTuple):
             sample is all the data.
         group: The processes, each of which holds the same sample.
         notify: Is told of each step taken.
+        groups: The group that each row is left out with; None if each is left out alone.
     """
 
     x: Float[np.ndarray, "n p"]
@@ -49,6 +54,7 @@ class Training(NamedTuple):
     blocks: Blocks | None
     group: Group
     notify: Callable[[str], None]
+    groups: Int[np.ndarray, " n"] | None = None
 
     @property
     def size(self) -> int:
@@ -60,14 +66,51 @@ class Training(NamedTuple):
 
     def head(self, size: int) -> "Training":
         """The first `size` rows of the sample, as data in their own right."""
-        counts = self.counts[:size]
-        return self._replace(x=self.x[:size], counts=counts, totals=counts.sum(0), blocks=None)
+        counts, groups = self.counts[:size], None if self.groups is None else self.groups[:size]
+        return self._replace(
+            x=self.x[:size], counts=counts, totals=counts.sum(0), blocks=None, groups=groups
+        )
 
     def categories(self) -> list[CategoryTerm]:
         """The term for the large categories, if there are any."""
         count, total = len(self.levels), int(self.levels.sum())
         inputs = np.arange(self.x.shape[1] - count, self.x.shape[1])
         return [CategoryTerm(inputs, self.levels, np.ones(count), total)] if count else []
+
+
+class Prepared(NamedTuple):
+    """A table and its labels, ready for a search.
+
+    Attributes:
+        places: The labels' columns in the counts.
+        dropped: Why each column that is not read was dropped.
+        subject: The column that was found to give the groups.
+    """
+
+    data: Training
+    places: np.ndarray
+    schema: Schema
+    extent: Extent
+    dropped: dict[str, str]
+    targets: Targets
+    evidence: Evidence
+    subject: str | None
+
+
+class LeftOut(NamedTuple):
+    """What a fit says of each row of the sample.
+
+    Attributes:
+        fitted: Its log odds.
+        without: Those, had it or its group been left out.
+        variances: The posterior variance of its own class's log odds against the rest.
+        stands_for: How many rows that variance stands for; 0 where it was not computed.
+    """
+
+    fitted: Float[np.ndarray, "L n"]
+    without: Float[np.ndarray, "L n"]
+    variances: Float[np.ndarray, " n"]
+    stands_for: Float[np.ndarray, " n"]
 
 
 class Found(NamedTuple):
@@ -83,6 +126,9 @@ class Found(NamedTuple):
         route: How it was fitted.
         settings: What was chosen, for the summary.
         record: Every candidate tried.
+        rows: The sample's rows.
+        tuned: How many settings were chosen on them.
+        searched: The degrees of freedom of parameters that are no weights, such as exponents.
     """
 
     term: Term
@@ -94,3 +140,6 @@ class Found(NamedTuple):
     route: str
     settings: dict[str, Any]
     record: list[dict[str, Any]]
+    rows: LeftOut
+    tuned: float = 2
+    searched: float = 0

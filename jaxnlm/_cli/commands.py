@@ -26,7 +26,7 @@ from .._tables.files import require_folder
 from .._tables.reading import read_table
 from .._tables.schema import read_numbers
 from .._tables.table import Table, as_text, fold, listed, matcher
-from .._tables.targets import read_labels, read_targets
+from .._tables.targets import observations, read_labels, read_targets
 from .._tables.writing import write_table
 
 _TABLE_ENDINGS = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods"}
@@ -84,6 +84,15 @@ def _refuse_respellings(labels: np.ndarray) -> None:
             )
 
 
+def _target(table: Table, positions: list[int]) -> Any:
+    """A column of labels, or a table of counts."""
+    if len(positions) > 1:
+        counts = [read_numbers(table, k, "number").values for k in positions]
+        return Table(tuple(map(table.name, positions)), np.column_stack(counts))
+    _refuse_respellings(labels := _labels(table, positions[0]))
+    return labels
+
+
 def _method(kind: str, seed: int, options: dict[str, Any]) -> Method:
     given = {name: value for name, value in options.items() if value is not None}
     allowed = {"product-units": product, "paper": paper}.get(kind, default).Options._fields
@@ -108,6 +117,8 @@ def fit(
     drop: tuple[str, ...],
     keep: tuple[str, ...],
     weight: str | None,
+    group: str | None,
+    repeats: Any,
     class_weight: str | None,
     report: str | None,
     seed: int,
@@ -122,14 +133,16 @@ def fit(
     _check_outputs([data], [out, report])
     for path in filter(None, (out, report)):
         _refuse_ending(path, _TABLE_ENDINGS, "a model or a report")
-    table = read_table(data, [target], decimal)
-    position, unused = table.find(target), _listed_columns(table, drop)
-    weights = None
+    table = read_table(data, [target, *filter(None, [group])], decimal)
+    targets, unused = _listed_columns(table, (target,)), _listed_columns(table, drop)
+    weights = groups = None
     if weight is not None:
         unused.append(table.find(weight))
         weights = read_numbers(table, unused[-1], "number").values
-    inputs, labels = table.without([position, *unused]), _labels(table, position)
-    _refuse_respellings(labels)
+    if group is not None:
+        unused.append(table.find(group))
+        groups = table.column(unused[-1])
+    inputs, labels = table.without([*targets, *unused]), _target(table, targets)
     with _stoppable():
         model = train(
             method,
@@ -138,14 +151,16 @@ def fit(
             weights,
             class_weight,
             verbose=not quiet,
-            target=table.name(position),
+            target=",".join(map(table.name, targets)),
             keep=[table.name(k) for k in _listed_columns(table, keep)],
+            groups=groups,
+            repeats=repeats,
         )
     save(model, out)
     if report is not None:
         from .._report.page import write_report
 
-        write_report(model, inputs, labels, report, weights)
+        write_report(model, inputs, labels, report, weights, groups)
     _summarise(model, as_json)
 
 
@@ -223,7 +238,7 @@ def _check_table(data: str, target: str) -> Any:
     table = read_table(data, [target])
     position, group = table.find(target), Group()
     inputs = table.without([position])
-    targets = read_targets(_labels(table, position), None, inputs, group, target)
+    targets = read_targets(observations(inputs, _labels(table, position)), group, target)
     rows = prepare(inputs, targets, methods.gaussian(default.Options()), group, print).data.head(
         300
     )

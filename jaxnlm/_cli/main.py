@@ -57,7 +57,7 @@ def _run(name: str, options: dict[str, Any]) -> None:
     "--target",
     "-t",
     metavar="COLUMN",
-    help="The column of labels.  [default: the one named label]",
+    help="The column of labels, or with commas a column of counts for each class.  [default: label]",
     default="label",
 )
 @click.option(
@@ -80,6 +80,15 @@ def _run(name: str, options: dict[str, Any]) -> None:
     "--keep", multiple=True, metavar="COLUMN", help="Use a column that looks like an identifier."
 )
 @click.option("--weight", metavar="COLUMN", help="A column of sample weights.")
+@click.option(
+    "--group", metavar="COLUMN", help="A column of groups, such as patients, to leave out whole."
+)
+@click.option(
+    "--repeats",
+    type=click.Choice(["auto", "counts", "copies", "importance"]),
+    default="auto",
+    help="What repeated rows and whole weights are.  [default: the data decide]",
+)
 @click.option(
     "--class-weight",
     type=click.Choice(["balanced"]),

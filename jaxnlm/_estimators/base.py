@@ -17,6 +17,7 @@ from .._fitted.summary import Summary
 from .._model.fitting import Fit
 from .._model.problem import Problem
 from .._tables.table import as_table
+from .._tables.targets import observations
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -24,6 +25,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     class_weight: Any
     keep: Sequence[str]
+    repeats: Any
     verbose: bool
 
     def _method(self) -> Method:
@@ -32,15 +34,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _options(self, kind: Any) -> Any:
         return kind(*(getattr(self, name) for name in kind._fields))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a table and its labels.
 
         Args:
             X: An array, a dict of columns, a list of dicts, or a pandas or polars frame. Columns
                 may hold numbers, text, categories, booleans or dates, with missing values.
-            y: The labels.
-            sample_weight: Whole numbers are frequencies, and equal repeated rows. Other
-                weights are importance weights, whose overall scale does not matter.
+            y: The labels; or a matrix or frame of counts, with a column for each class.
+            sample_weight: Whole numbers equal repeated rows; see `repeats`. Other weights are
+                importance weights, whose overall scale does not matter.
+            groups: A label for each row, such as its patient. Tuning, the error estimate and the
+                intervals then treat each group as one unit.
 
         Attributes:
             model_: The fitted `Model`.
@@ -62,6 +66,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             verbose=self.verbose,
             target=name if isinstance(name, str) else None,
             keep=[self.keep] if isinstance(self.keep, str) else self.keep,
+            groups=groups,
+            repeats=self.repeats,
         )
         self.model_, self.classes_, self.n_features_in_ = model, model.classes_, table.shape[1]
         self.search_, self.route_ = model.facts["search"], model.facts["route"]
@@ -95,12 +101,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_interval(
         self, X: Any, level: float = 0.95
     ) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
-        """Lower and upper bounds on each true probability, from the Laplace posterior."""
+        """Lower and upper bounds on each true probability."""
         return self._fitted.predict_interval(X, level)
 
-    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> LeaveOneOut:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the labels, or of a matrix of counts, that `predict` gets right."""
+        return float(super().score(*observations(X, y, sample_weight)[:3]))
+
+    def leave_one_out(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> LeaveOneOut:
         """Each training row's probabilities had it been left out, and its influence."""
-        return self._fitted.leave_one_out(X, y, sample_weight)
+        return self._fitted.leave_one_out(X, y, sample_weight, groups)
 
     def as_function(self) -> Function:
         """`predict_proba` as a pure function and a pytree; see `Model.as_function`."""

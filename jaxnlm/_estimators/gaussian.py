@@ -29,6 +29,8 @@ class NLMClassifier(Classifier):
             rows, and the saved model holds them.
         class_weight: None, "balanced" or a dict. It shifts the intercepts after the fit.
         keep: Names of columns to use even if they look like identifiers or row numbers.
+        repeats: What repeated rows and whole weights are: real "counts"; "copies", which are no new
+            evidence; or, for weights, "importance". With "auto" the data decide, and the summary says how.
         precision: "mixed" may hold a large design in float32; "float64" never does.
         distributed: Fit over every device and process that JAX knows. Each process passes its
             own rows, and all get the same model.
@@ -57,6 +59,7 @@ class NLMClassifier(Classifier):
         min_cluster_size: int = 3,
         class_weight: Any = None,
         keep: Sequence[str] = (),
+        repeats: str = "auto",
         precision: str = "mixed",
         distributed: bool = False,
         exact: bool = False,
@@ -78,6 +81,7 @@ class NLMClassifier(Classifier):
         self.min_cluster_size = min_cluster_size
         self.class_weight = class_weight
         self.keep = keep
+        self.repeats = repeats
         self.precision = precision
         self.distributed = distributed
         self.exact = exact
@@ -105,7 +109,7 @@ class NLMClassifier(Classifier):
             centres: "som" (batch), "online-som" or "kmeans".
             criterion: "gbic", "gic" or "alo".
             random_state: Seeds the last two clusterings.
-            others: `class_weight`, `keep`, `exact` and `verbose`; and these three.
+            others: `class_weight`, `keep`, `repeats`, `exact` and `verbose`; and these three.
             as_printed: Use C = I with the last label as the reference, widths that are not shrunk,
                 and no floor on λ under GIC.
             nus: The grid of ν; by default 0.5 to 64.
@@ -135,7 +139,7 @@ class NLMClassifier(Classifier):
 
     def _refuse_others(self, what: str, *applying: str) -> None:
         """An option that would be ignored is a mistake."""
-        always = "class_weight", "keep", "method", "random_state", "verbose"
+        always = "class_weight", "keep", "repeats", "method", "random_state", "verbose"
         for name, usual in vars(NLMClassifier()).items():
             value = getattr(self, name)
             changed = value is not None if usual is None else value != usual

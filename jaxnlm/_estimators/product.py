@@ -27,6 +27,8 @@ class ProductUnitClassifier(Classifier):
         significance: The level of the likelihood-ratio test in backward elimination.
         class_weight: None, "balanced" or a dict. It shifts the intercepts after the fit.
         keep: Names of columns to use even if they look like identifiers or row numbers.
+        repeats: What repeated rows and whole weights are: real "counts"; "copies", which are no new
+            evidence; or, for weights, "importance". With "auto" the data decide, and the summary says how.
         random_state: Seeds the search.
         verbose: Show progress on standard error.
     """
@@ -42,6 +44,7 @@ class ProductUnitClassifier(Classifier):
         significance: float = 0.15,
         class_weight: Any = None,
         keep: Sequence[str] = (),
+        repeats: str = "auto",
         random_state: int | None = 0,
         verbose: bool = False,
     ) -> None:
@@ -53,6 +56,7 @@ class ProductUnitClassifier(Classifier):
         self.significance = significance
         self.class_weight = class_weight
         self.keep = keep
+        self.repeats = repeats
         self.random_state = random_state
         self.verbose = verbose
 

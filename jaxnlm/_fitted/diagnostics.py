@@ -5,40 +5,46 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from .._model.criteria import Assessment
 from .._model.design import Design, in_full
 from .._model.fitting import Fit
+from .._model.groups import group_shifts
 from .._model.leverage import left_out_shifts, score_norms
 from .._model.likelihood import log_odds, misfit, normalise, with_reference
 from .._model.posterior import Posterior
 from .._model.problem import Problem
+from .._model.rows import HostRows
 from .._runtime import process
 from .._runtime.arrays import AnyArray, namespace
 from .._runtime.cluster import Group
 from .._runtime.compiling import Program
 from .._runtime.plan import padded
-from .._tables.sample import refuse_infinite
-from .._tables.table import Table, as_table, listed
-from .._tables.targets import read_labels, read_weights
+from .._tables.clumps import clumps_of, standardised
+from .._tables.sample import chunks, refuse_infinite, row_hashes
+from .._tables.schema import subject_groups
+from .._tables.table import Table, listed
+from .._tables.targets import observations, read_groups, read_labels, read_weights
 from .._terms.white import joined, parts_of, white_part
+from .errors import Estimate, error_estimate
 from .predictor import Predictor
 
 # Above this leverage one Newton step no longer stands for a refit.
 MAX_LEVERAGE = 0.6
-# With more than this share of such rows, the others say too little about the error.
-_MAX_UNKNOWN = 0.15
+# Chance may explain this share of the suspects.
+_FALSE_SHARE = 0.2
 
 
 class LeaveOneOut(NamedTuple):
-    """Each training row, as the model would have seen it without that row.
+    """Each training row, as the model would have seen it without that row, its copies or its group.
 
     Attributes:
-        proba: Its probabilities, by one Newton step. NaN where its leverage is above
-            `MAX_LEVERAGE`, since no estimate can be given there.
+        proba: Its probabilities, by one Newton step.
         influence: sᵀ(nR)⁻¹s, the squared distance that it moves the weights, in posterior
             standard deviations.
         leverage: The degrees of freedom that it takes up.
         codes: The column of `proba` that holds its label.
         weights: Its weight.
+        estimate: The error on new rows, as `.value`, and its 95% interval, as `.low` and `.high`.
     """
 
     proba: Float[np.ndarray, "n L"]
@@ -46,40 +52,38 @@ class LeaveOneOut(NamedTuple):
     leverage: Float[np.ndarray, " n"]
     codes: Int[np.ndarray, " n"]
     weights: Float[np.ndarray, " n"]
+    estimate: Estimate
 
     @property
     def reliable(self) -> np.ndarray:
-        """The rows that have an estimate."""
-        return ~np.isnan(self.proba[:, 0])
-
-    def tally(self) -> Float[np.ndarray, " 3"]:
-        """The weight of the rows that are wrong, of those without an estimate, and of all."""
-        wrong = self.reliable & (self.proba.argmax(1) != self.codes)
-        return np.array([self.weights @ wrong, self.weights @ ~self.reliable, self.weights.sum()])
+        """The rows whose leverage is low enough for one Newton step to stand closely for a refit."""
+        return self.leverage <= MAX_LEVERAGE
 
     @property
-    def error(self) -> tuple[float, float] | None:
-        """The error rate if every row without an estimate is right, and if every one is wrong.
+    def error(self) -> tuple[float, float]:
+        """The 95% interval of the error on new rows."""
+        return self.estimate.low, self.estimate.high
 
-        None if there are too many of those.
+    def suspects(self, below: float | None = None) -> Int[np.ndarray, " k"]:
+        """The rows whose labels are too improbable for chance to explain, the least likely first.
+
+        With `below`, every row whose own label gets a probability under that.
         """
-        return error_range(self.tally())
-
-    def suspects(self, below: float = 0.1) -> Int[np.ndarray, " k"]:
-        """The rows whose own label gets a probability under `below`, the least likely first."""
-        own = self.proba[np.arange(len(self.codes)), self.codes]
-        rows = np.flatnonzero((own < below) & (self.weights > 0))
-        return rows[np.argsort(own[rows], kind="stable")]
-
-
-def error_range(tally: Float[np.ndarray, " 3"]) -> tuple[float, float] | None:
-    """`LeaveOneOut.error` from a `tally`."""
-    wrong, unknown = tally[:2] / tally[2]
-    return None if unknown > _MAX_UNKNOWN else (float(wrong), float(wrong + unknown))
+        own = np.where(self.weights > 0, self.proba[np.arange(len(self.codes)), self.codes], 1)
+        rows = np.flatnonzero(own < (0.1 if below is None else below))
+        rows = rows[np.argsort(own[rows], kind="stable")]
+        if below is not None:
+            return rows
+        # Benjamini and Hochberg's rule, with the number of labels as improbable that the model expects.
+        cells = self.proba[self.weights > 0]
+        cells = np.sort(cells[cells < 0.1])
+        expected = np.append(0, cells.cumsum())[np.searchsorted(cells, own[rows], "right")]
+        credible = np.flatnonzero(expected <= _FALSE_SHARE * np.arange(1, len(rows) + 1))
+        return rows[: credible.max(initial=-1) + 1]
 
 
 class Examined(NamedTuple):
-    """Left-out probabilities, influence and leverage, by class; and −2ℓ."""
+    """Left-out log odds, influence and leverage, by class; and −2ℓ."""
 
     rows: Float[AnyArray, "3 L n"]
     deviance: Float[AnyArray, ""]
@@ -88,32 +92,21 @@ class Examined(NamedTuple):
 def examine(
     design: Design,
     weights: Float[AnyArray, "K m"],
-    offsets: Float[AnyArray, " L"],
     posterior: Posterior,
     counts: Float[AnyArray, "n L"],
-    one_observation: Any,
+    amounts: Float[AnyArray, " n"],
 ) -> Examined:
-    """What a fit says of some of its rows."""
+    """What a fit says of some of its rows, when `amounts` of each are left out."""
     xp, eta = namespace(counts), log_odds(design, weights)
     proba, own = normalise(eta)[0], (counts.T > 0).astype(eta.dtype)
-    spread, amounts = posterior.spread(design), xp.minimum(counts.sum(1), one_observation)
-    spread = spread.astype(eta.dtype)
+    spread = posterior.spread(design).astype(eta.dtype)
     norms = score_norms(spread, proba) * amounts[None]
-    left_out = normalise(eta - left_out_shifts(spread, proba, amounts, own) + offsets[:, None])[0]
+    left_out = eta - left_out_shifts(spread, proba, amounts, own)
     rows = xp.stack([left_out, own * norms * amounts[None], proba * norms])
     return Examined(rows, 2 * misfit(eta, counts.T))
 
 
 examine_inputs = Program(lambda term, x, *others: examine(term.compact(x), *others))
-
-
-def collect(
-    parts: Float[np.ndarray, "n 3 L"], codes: np.ndarray, weights: np.ndarray
-) -> LeaveOneOut:
-    """`Examined.rows`, with the rows first, as a `LeaveOneOut`."""
-    influence, leverage = parts[:, 1].sum(1), parts[:, 2].sum(1)
-    proba = np.where(leverage[:, None] <= MAX_LEVERAGE, parts[:, 0], np.nan)
-    return LeaveOneOut(proba, influence, leverage, codes, weights)
 
 
 def label_codes(classes: np.ndarray, labels: np.ndarray) -> Int[np.ndarray, " n"]:
@@ -122,66 +115,143 @@ def label_codes(classes: np.ndarray, labels: np.ndarray) -> Int[np.ndarray, " n"
     return np.array([places.get(label, -1) for label in labels.tolist()])
 
 
+class _Rows(NamedTuple):
+    """Training rows. `amounts` leave with each, and `groups` are those that leave together."""
+
+    table: Table
+    matrix: np.ndarray
+    codes: Int[np.ndarray, " n"]
+    weights: Float[np.ndarray, " n"]
+    amounts: Float[np.ndarray, " n"]
+    copies: Int[np.ndarray, " n"]
+    groups: Any
+
+
 def _training_rows(
-    model: Predictor, x: Any, y: Any, sample_weight: Any
-) -> tuple[Table, Int[np.ndarray, " n"], Float[np.ndarray, " n"], float]:
-    """The table, each label's place among the classes, each row's count, and one observation's."""
-    table = as_table(x)
-    labels = read_labels(y, table)
-    given = read_weights(sample_weight, table, Group(), model.facts["weights"] == "frequency")
+    model: Predictor, x: Any, y: Any, sample_weight: Any, groups: Any = None
+) -> _Rows:
+    table, y, sample_weight, groups = observations(x, y, sample_weight, groups)
+    labels, repeats, reading = read_labels(y, table), model.facts["repeats"], model.facts["weights"]
+    given = read_weights(
+        sample_weight, table, Group(), "importance" if reading == "importance" else "counts"
+    )
+    if repeats["scale"] is not None:
+        given = given._replace(scale=repeats["scale"], one_observation=repeats["one_observation"])
     weights, codes = given.of(slice(None), len(labels)), label_codes(model.classes_, labels)
     if (unknown := (codes < 0) & (weights > 0)).any():
         raise ValueError(
             f"the model was not fitted to the labels {listed(set(labels[unknown].tolist()))}"
         )
-    return table, codes, weights, given.one_observation
+    matrix = model.schema.encode(table)
+    keys = np.concatenate([row_hashes(block) for _, block in chunks(matrix)]) + codes.astype(
+        np.uint64
+    )
+    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+    amounts = np.minimum(np.bincount(copies, weights)[copies], given.one_observation)
+    return _Rows(table, matrix, codes, weights, amounts, first[copies], groups)
 
 
 def _require_fitted_to(
     model: Predictor, codes: np.ndarray, weights: np.ndarray, deviance: float
 ) -> None:
     totals = np.bincount(np.maximum(codes, 0), weights, len(model.classes_))
-    criteria, same = model.facts["criteria"], np.allclose(totals, model.facts["totals"])
+    criteria, same = (
+        model.facts["criteria"],
+        np.allclose(totals, np.divide(model.facts["totals"], model.facts["repeats"]["dispersion"])),
+    )
     # Files of format 1 hold the deviance of a fit that had not quite converged.
     slack = 1 + 0.02 * abs(criteria["gbic"] or np.inf)
     if abs(deviance - (criteria["deviance"] or 0)) > slack or not same:
         raise ValueError("these are not the rows, labels and weights that the model was fitted to")
 
 
+def _problem(
+    model: Predictor, rows: _Rows, weights: Float[np.ndarray, " n"]
+) -> tuple[Problem, Fit]:
+    matrix, _ = np.asarray(rows.matrix, float), model.laplace
+    refuse_infinite(matrix, 0, model.schema, rows.table)
+    counts = (rows.codes[:, None] == np.arange(len(model.classes_))) * weights[:, None]
+    free, (terms, lams) = with_reference(model.weights)[model.places], parts_of(model.term)
+    needed = 24 * len(matrix) * model.dense_width
+    process.require_memory(needed, "the whole design must be held, so fit to fewer rows")
+    x = model.scaler.transform(matrix)
+    problem, transform = joined([white_part(term, x, float) for term in terms], lams, counts)
+    white = (free[:-1] - free[-1]) @ transform.inverse()
+    _require_fitted_to(
+        model, rows.codes, weights, 2 * misfit(log_odds(problem.design, white), counts.T)
+    )
+    lam = np.float64(model.facts["settings"]["lam"])
+    return problem, Fit(white, lam, np.int32(0), np.int32(0))
+
+
 def training_problem(model: Predictor, x: Any, y: Any, sample_weight: Any) -> tuple[Problem, Fit]:
     """`Model.problem`."""
-    table, codes, weights, one_observation = _training_rows(model, x, y, sample_weight)
-    matrix, _ = np.asarray(model.schema.encode(table), float), model.laplace
-    refuse_infinite(matrix, 0, model.schema, table)
-    counts = (codes[:, None] == np.arange(len(model.classes_))) * weights[:, None]
-    free, (terms, lams) = with_reference(model.weights)[model.places], parts_of(model.term)
+    rows = _training_rows(model, x, y, sample_weight)
+    real = model.facts["weights"] in ("none", "frequency")
+    # Copies leave together if the first of them holds all their counts.
+    apart = real or model.facts["repeats"]["groups"]
+    weights = rows.weights if apart else np.bincount(rows.copies, rows.weights, len(rows.codes))
     with process.fitting():
-        needed = 24 * len(matrix) * model.weights.shape[1]
-        process.require_memory(needed, "a Problem holds its whole design, so fit to fewer rows")
-        x = model.scaler.transform(matrix)
-        problem, transform = joined([white_part(term, x, float) for term in terms], lams, counts)
-    problem = problem._replace(design=in_full(problem.design))
-    white = (free[:-1] - free[-1]) @ transform.inverse()
-    _require_fitted_to(model, codes, weights, 2 * misfit(log_odds(problem.design, white), counts.T))
-    most = None if one_observation == 1 else np.float64(one_observation)
-    lam = np.float64(model.facts["settings"]["lam"])
-    return problem._replace(one_observation=most), Fit(white, lam, np.int32(0), np.int32(0))
+        process.require_memory(
+            24 * len(weights) * model.weights.shape[1], "a Problem holds its whole design"
+        )
+        problem, fit = _problem(model, rows, weights)
+    most = None if real else np.float64(rows.amounts.max())
+    return problem._replace(design=in_full(problem.design), one_observation=most), fit
 
 
-def leave_one_out(model: Predictor, x: Any, y: Any, sample_weight: Any) -> LeaveOneOut:
+def _groups(model: Predictor, rows: _Rows) -> Int[np.ndarray, " n"] | None:
+    """The groups that the fit left out."""
+    repeats = model.facts["repeats"]
+    if rows.groups is not None:
+        return np.unique(read_groups(rows.groups, rows.table), return_inverse=True)[1]
+    if repeats["column"]:
+        return np.unique(
+            subject_groups(rows.table, rows.table.find(repeats["column"])), return_inverse=True
+        )[1]
+    if model.facts["weights"] == "groups":
+        raise ValueError("the model was fitted with groups: pass the same ones")
+    if model.facts["weights"] != "clumps":
+        return None
+    first, places = np.unique(rows.copies, return_inverse=True)
+    x = model.scaler.transform(np.asarray(rows.matrix[first], float))[:, : model.scaler.plain]
+    return clumps_of(standardised(x), rows.codes[first].clip(0))[places]
+
+
+def _without_groups(
+    model: Predictor, rows: _Rows, groups: Int[np.ndarray, " n"]
+) -> Float[np.ndarray, "L n"]:
+    """Each row's log odds without its group. A saved posterior is too coarse to give those."""
+    problem, fit = _problem(model, rows, rows.weights)
+    route: Any = "exact" if model.facts["route"] == "exact" else "matrix-free"
+    problem = problem._replace(design=in_full(problem.design)) if route == "exact" else problem
+    found = Assessment(HostRows(problem, rows.weights.sum(), False, True), fit, route)
+    shifts = group_shifts(
+        found.curvature, problem.design, problem.counts, found.point.proba, groups
+    )
+    return log_odds(problem.design, fit.weights) - shifts
+
+
+def leave_one_out(model: Predictor, x: Any, y: Any, sample_weight: Any, groups: Any) -> LeaveOneOut:
     """`Model.leave_one_out`."""
-    table, codes, weights, one_observation = _training_rows(model, x, y, sample_weight)
+    rows = _training_rows(model, x, y, sample_weight, groups)
+    (_, _, codes, weights, amounts, *_), (term, own, _) = rows, model.parameters
     posterior, classes, deviances = model.laplace, np.arange(len(model.classes_)), []
-
-    term, *others = model.parameters
 
     def block(inputs: np.ndarray, span: slice) -> Array:
         counts = (model.places[codes[span], None] == classes) * weights[span, None]
-        counts = padded(counts, len(inputs))
-        found = examine_inputs(term, inputs, *others, posterior, counts, one_observation)
+        found = examine_inputs(
+            term, inputs, own, posterior, *(padded(a, len(inputs)) for a in (counts, amounts[span]))
+        )
         deviances.append(found.deviance)
         return found.rows
 
-    rows = model.by_blocks(block, model.schema.encode(table), table)
+    eta, influence, leverage = model.by_blocks(block, rows.matrix, rows.table).transpose(1, 2, 0)
     _require_fitted_to(model, codes, weights, sum(map(float, deviances)))
-    return collect(rows, codes, weights)
+    if (groups := _groups(model, rows)) is not None:
+        with process.fitting():
+            eta = _without_groups(model, rows, groups)
+    pull = model.facts["settings_pull"]
+    estimate = error_estimate(eta, codes, weights, groups, weights.sum(), pull, model.offsets)
+    proba = normalise(eta + model.offsets[:, None])[0].T
+    return LeaveOneOut(proba, influence.sum(0), leverage.sum(0), codes, weights, estimate)

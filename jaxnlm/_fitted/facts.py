@@ -19,19 +19,31 @@ class TermFacts(TypedDict):
     lam: float
 
 
+class RepeatFacts(TypedDict):
+    dispersion: float
+    scale: float | None
+    one_observation: float
+    groups: int | None
+    column: str | None
+
+
 class Facts(TypedDict):
     model: str
     target: str | None
     classes: list[str]
     totals: list[float]
     weights: str
+    repeats: RepeatFacts
     class_weighted: bool
     route: str
     status: str
     settings: dict[str, Any]
     terms: list[TermFacts]
     criteria: dict[str, float | None]
+    error: float | None
     left_out_error: list[float] | None
+    constant_error: float
+    settings_pull: float
     left_out_sample: int | None
     columns: list[ColumnFacts]
     search: list[dict[str, Any]]

@@ -11,6 +11,8 @@ from .._terms.product import ProductTerm, product_parts
 from .._terms.term import Sum
 from .predictor import Predictor
 
+_OTHER = "  # any other value"
+
 
 def _variable(name: str) -> str:
     taken = keyword.iskeyword(name) or re.fullmatch(r"u\d+|X|log_odds|isnan", name)
@@ -66,6 +68,26 @@ def _rounded(value: float, deviation: float) -> float:
     return round(float(value), 1 - int(np.floor(np.log10(deviation))))
 
 
+def _against_references(
+    model: Predictor, used: np.ndarray, terms: list[str], combinations: np.ndarray, names: list[str]
+) -> tuple[list[str], np.ndarray]:
+    """Where every level of a category has a coefficient, the first joins the intercept.
+
+    The others become contrasts with it, and its own line serves any value that is no level.
+    """
+    scaler, terms, combinations = model.scaler, list(terms), combinations.copy()
+    marks = ~scaler.flag_above & ~np.isnan(scaler.flag_codes)
+    for k in np.setdiff1d(scaler.flag_sources[marks], scaler.code_sources):
+        inputs = len(scaler.sources) + np.flatnonzero(marks & (scaler.flag_sources == k))
+        if np.isin(inputs, used).all():
+            first, *others = 1 + np.searchsorted(used, inputs)
+            combinations[0] += combinations[first]
+            combinations[others] -= combinations[first]
+            combinations[first] *= -1
+            terms[first] = f" * (1 - {' - '.join(names[j] for j in inputs)}){_OTHER}"
+    return terms, combinations
+
+
 def formula(model: Predictor) -> str:
     """The log odds against the last class, with each coefficient's standard error."""
     if not (parts := product_parts(model.term)):
@@ -99,6 +121,7 @@ def formula(model: Predictor) -> str:
         terms.append(f" * u{len(lines) + 1}")
         lines.append(f"u{len(lines) + 1} = " + " * ".join(factors))
 
+    terms, combinations = _against_references(model, used, terms, combinations, names)
     free = np.eye(len(model.places))[model.places]
     contrasts = (free[:-1] - free[-1])[:, :-1]
     coefficients = contrasts @ model.weights[:, : 1 + len(gains)] @ combinations.T
@@ -116,7 +139,11 @@ def formula(model: Predictor) -> str:
     for k, label in enumerate(labels):
         lines.append(f"    {label!r}: (")
         for t, term in enumerate(terms):
-            error = "" if errors is None else f"  # standard error {errors[k, t]:.2g}"
+            error = (
+                ""
+                if errors is None or term.endswith(_OTHER)
+                else f"  # standard error {errors[k, t]:.2g}"
+            )
             lines.append(f"        {coefficients[k, t]:+.9g}{term}{error}")
         lines += [f"        + {effects[k]!r}.get({name}, 0)" for name, effects in categories]
         lines.append("    ),")

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .codec import decode
+from .codec import decode, encode
+from .drift import Extent, Widening
 from .facts import term_facts
 
 Arrays = dict[str, np.ndarray]
@@ -41,4 +42,39 @@ def _from_1(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     return header | {"version": 2, "parts": parts, "facts": header["facts"] | {"terms": terms}}
 
 
-MIGRATIONS = {1: _from_1}
+def _from_2(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    """Format 2 had plain Laplace intervals, took every count as real, and knew only each number's spread."""
+    scaler, facts, count = (
+        decode(header["parts"]["scaler"], arrays, {}),
+        header["facts"],
+        len(header["columns"]),
+    )
+    low, high, gaps = np.zeros((3, count))
+    if scaler.warped:
+        low[scaler.sources], high[scaler.sources] = scaler.medians + np.outer(
+            [-10, 10], scaler.spreads
+        )
+    gaps[scaler.flag_sources[np.isnan(scaler.flag_codes)]] = 0.5
+    added = {
+        "extent": Extent(
+            low, high, gaps, np.full(count, 0.5), np.zeros(count), np.zeros(count), 1000.0
+        ),
+        "widening": Widening(1.0, 1.0, 0.0, 0.0, np.zeros(count), 0.0),
+    }
+    parts = header["parts"] | {name: encode(part, name, arrays) for name, part in added.items()}
+    facts |= {
+        "repeats": {
+            "dispersion": 1.0,
+            "scale": None,
+            "one_observation": 1.0,
+            "groups": None,
+            "column": None,
+        },
+        "error": None,
+        "constant_error": 1 - max(facts["totals"]) / sum(facts["totals"]),
+        "settings_pull": 0.0,
+    }
+    return header | {"version": 3, "parts": parts, "facts": facts}
+
+
+MIGRATIONS = {1: _from_1, 2: _from_2}

@@ -37,12 +37,15 @@ class Model(Predictor):
         """A product-unit model's log odds, as Python in the columns' own names and units."""
         return formula(self)
 
-    def leave_one_out(self, X: Any, y: Any, sample_weight: Any = None) -> LeaveOneOut:
-        """Each training row's probabilities had it been left out, and its influence.
+    def leave_one_out(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> LeaveOneOut:
+        """Each training row's probabilities had it been left out, and its influence; and the error.
 
         The model keeps no rows, so pass the data that it was fitted to. Nothing is refitted.
+        A row leaves with its copies, or with its group.
         """
-        return leave_one_out(self, X, y, sample_weight)
+        return leave_one_out(self, X, y, sample_weight, groups)
 
     def as_function(self) -> Function:
         """`predict_proba` as a `Function`, for `jit`, `vmap`, `grad` and `jax.export`."""
@@ -74,6 +77,7 @@ class Model(Predictor):
         Pass the data that it was fitted to. The design has a row for each of X's, and the counts a
         column for each of `classes_`. A kernel design comes whitened, under a ridge, so that it
         serves in float32 too. Class weights, which only shift the intercepts afterwards, are left out.
+        The counts are divided by any dispersion, and the first of a row's copies holds them all.
         """
         return training_problem(self, X, y, sample_weight)
 

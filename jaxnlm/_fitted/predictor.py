@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, Real
 from .._model.likelihood import log_odds
 from .._model.posterior import Posterior, intervals
 from .._runtime import plan, process
+from .._runtime.arrays import AnyArray
 from .._runtime.compiling import Program, program
 from .._tables.sample import chunks, refuse_infinite
 from .._tables.scaling import Scaler
@@ -21,7 +22,7 @@ from .._tables.schema import Schema
 from .._tables.table import Table, as_table
 from .._terms.additive import CategoryTerm
 from .._terms.term import Sum, Term
-from .drift import warn_of_drift
+from .drift import Extent, Widening, warn_of_drift
 from .facts import Facts
 from .function import proba_of_inputs
 
@@ -30,10 +31,26 @@ _compiled_proba = Program(proba_of_inputs)
 
 @program()
 def _intervals(
-    term: Term, weights: Array, offsets: Array, posterior: Any, z: Array, x: Array
-) -> Array:
+    term: Term,
+    weights: AnyArray,
+    offsets: AnyArray,
+    posterior: Any,
+    widening: Widening,
+    z: Any,
+    x: AnyArray,
+    added: AnyArray,
+) -> AnyArray:
     design = term.compact(x)
-    return intervals(log_odds(design, weights) + offsets[:, None], posterior.spread(design), z)
+    eta = log_odds(design, weights) + offsets[:, None]
+    return intervals(
+        eta,
+        widening.scale * posterior.spread(design),
+        added,
+        z,
+        widening.inward,
+        widening.relative,
+        widening.skew,
+    )
 
 
 @dataclasses.dataclass(repr=False, eq=False)
@@ -49,6 +66,8 @@ class Predictor:
         term: Turns those into a design.
         weights: The weights on that design.
         posterior: Their Laplace posterior.
+        extent: What the training rows covered.
+        widening: What intervals add to the posterior.
         facts: What `summary` reports, as plain data.
     """
 
@@ -60,6 +79,8 @@ class Predictor:
     term: Term
     weights: Float[np.ndarray, "K m"]
     posterior: Posterior | None
+    extent: Extent
+    widening: Widening
     facts: Facts
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,13 +98,13 @@ class Predictor:
     def predict_interval(
         self, X: Any, level: float = 0.95
     ) -> tuple[Float[np.ndarray, "n L"], Float[np.ndarray, "n L"]]:
-        """Lower and upper bounds on each true probability, from the Laplace posterior."""
+        """Lower and upper bounds on each true probability."""
         table = as_table(X)
         return self.interval_of(self._encoded(table), level, table)
 
     def _encoded(self, table: Table) -> Real[np.ndarray, "n c"]:
         matrix = self.schema.encode(table)
-        warn_of_drift(matrix, self.schema, self.scaler)
+        warn_of_drift(matrix, self.schema, self.extent, self._used)
         return matrix
 
     def proba_of(self, matrix: np.ndarray, table: Table | None = None) -> Float[np.ndarray, "n L"]:
@@ -103,9 +124,18 @@ class Predictor:
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
         z = NormalDist().inv_cdf((1 + level) / 2)
-        both = self.by_blocks(
-            lambda x, _: _intervals(*self._on_device, self.laplace, z, x), matrix, table
-        )
+        fixed = self.laplace, self.widening, z
+        compiled = not plan.predicts_in_numpy(len(matrix)) and process.can_compile()
+
+        def bounds(x: np.ndarray, span: slice) -> Any:
+            added = self.widening.variances(
+                np.asarray(matrix[span], float), self.extent, self.schema
+            )
+            if compiled:
+                return _intervals(*self._on_device, *fixed, x, plan.padded(added, len(x)))
+            return _intervals.function(*self.parameters, *fixed, x, added)
+
+        both = self.by_blocks(bounds, matrix, table, compiled)
         return both[:, 0], both[:, 1]
 
     @property
@@ -121,7 +151,11 @@ class Predictor:
         return self.term, self.weights, self.offsets[np.argsort(self.places)]
 
     @cached_property
-    def _dense_width(self) -> int:
+    def _used(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.schema.columns)), self.scaler.owners)
+
+    @cached_property
+    def dense_width(self) -> int:
         last = Sum.of(self.term).terms[-1]
         return self.weights.shape[1] - (last.levels if isinstance(last, CategoryTerm) else 0)
 
@@ -137,7 +171,7 @@ class Predictor:
         compiled: bool = True,
     ) -> np.ndarray:
         """Apply a function of the inputs, giving (…, L, rows), to blocks; returns (n, …, L)."""
-        rows = plan.predicted_rows(len(matrix), max(self._dense_width, len(self.places)), compiled)
+        rows = plan.predicted_rows(len(matrix), max(self.dense_width, len(self.places)), compiled)
 
         def started() -> Iterator[tuple[slice, Any]]:
             for span, block in chunks(matrix, rows):

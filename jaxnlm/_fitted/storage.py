@@ -18,7 +18,7 @@ from .migrations import MIGRATIONS
 from .model import Model, model_of
 from .summary import Summary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 2**31
 # A file that expands further than this was made to exhaust memory.
 _MAX_EXPANSION, _ALWAYS_ALLOWED = 100, 2**26
@@ -44,7 +44,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "weights": model.weights,
     }
     parts = {
-        name: encode(getattr(model, name), name, arrays) for name in ("scaler", "term", "posterior")
+        name: encode(getattr(model, name), name, arrays)
+        for name in ("scaler", "term", "posterior", "extent", "widening")
     }
     _require_finite(arrays)
     header = {
@@ -170,6 +171,10 @@ def _checked(model: Model) -> Model:
         roots, levels = model.posterior
         levels = np.zeros((count, 0)) if levels is None else levels
         shapes &= roots.shape[::2] == (count, m - levels.shape[1]) and len(levels) == count
+    shapes &= all(
+        np.shape(own) == (len(model.schema.columns),)
+        for own in (*model.extent[:-1], model.widening.effects)
+    )
     shapes &= all(0 <= column.position < model.schema.width for column in model.schema.columns)
     if (
         not shapes

@@ -8,9 +8,13 @@ from .facts import Facts
 
 _MOST_COLUMNS = 60
 _WEIGHTS = {
-    "none": "none",
-    "frequency": "counts, read as repeated rows",
-    "importance": "not whole numbers, read as importance weights",
+    "none": "independent, and not weighted",
+    "frequency": "repeated rows and whole weights are real counts",
+    "importance": "importance weights, whose scale does not matter",
+    "copies": "repeated rows and whole weights are copies, since they do not differ in label",
+    "overdispersed": "repeated rows and whole weights are counts, but of observations that weigh more than 1",
+    "groups": "in {groups:,} groups{by}, each left out whole",
+    "clumps": "in {groups:,} clumps of near copies that share a label, each left out whole",
 }
 _ROUTES = {
     "exact": "exact: dense curvature and exact criteria",
@@ -87,7 +91,7 @@ class Summary:
         return {
             f"{facts['model']} classifier": [
                 ("observations", float(sum(facts["totals"]))),
-                ("sample weights", _WEIGHTS[facts["weights"]]),
+                ("rows", self._reading()),
                 *(
                     [("class weights", "added to the intercepts after the fit")]
                     * facts["class_weighted"]
@@ -95,6 +99,7 @@ class Summary:
                 ("route", _ROUTES[facts["route"]]),
                 ("fit", facts["status"]),
                 ("leave-one-out error", self._error()),
+                ("error of a constant", f"{facts['constant_error']:.1%}"),
             ],
             "Classes": list(zip(facts["classes"], facts["totals"], strict=True)),
             "Leave-one-out log loss after each stage": _stages(settings.get("stages", {})),
@@ -111,14 +116,22 @@ class Summary:
             "Columns, by importance": rows,
         }
 
+    def _reading(self) -> str:
+        repeats = self.facts["repeats"]
+        by = f" by column {repeats['column']!r}" if repeats["column"] else ""
+        words = _WEIGHTS[self.facts["weights"]].format(groups=repeats["groups"], by=by)
+        worth = sum(self.facts["totals"]) / repeats["dispersion"]
+        return words + f"; worth {worth:,.0f} independent ones" * (repeats["dispersion"] != 1)
+
     def _error(self) -> str:
-        if self.facts["left_out_error"] is None:
-            return "no estimate: too many rows have a high leverage, so use held-out rows"
-        low, high = (f"{bound:.1%}" for bound in self.facts["left_out_error"])
-        span = low if low == high else f"{low} to {high}"
-        if rows := self.facts.get("left_out_sample"):
-            span += f" in a sample of {rows:,} rows"
-        return f"{span} (somewhat optimistic: the settings were chosen on these rows)"
+        error, bounds = self.facts["error"], self.facts["left_out_error"]
+        span = " to ".join(f"{bound:.1%}" for bound in bounds or ())
+        if error is None:  # an earlier format
+            return f"{span}, which is optimistic" if span else "not recorded"
+        rows = self.facts.get("left_out_sample")
+        return f"{error:.1%} (95% interval {span})" + (
+            f", from a sample of {rows:,} rows" if rows else ""
+        )
 
     def __repr__(self) -> str:
         lines = []

@@ -57,12 +57,20 @@ class ClassBlocks(NamedTuple):
         xp, (blocks, _, m) = namespace(vector, self.roots), self.roots.shape
         whole = vector if len(vector) == 1 else xp.concatenate([vector, -class_sum(vector)])
         free = whole[:, :m] if self.scales is None else whole[:, :m] * self.scales[None]
-        inner = product(free.reshape(blocks, -1, m), self.roots.swapaxes(1, 2))
-        image = product(inner, self.roots).reshape(free.shape)
+        if blocks == 1:
+            image = product(product(free, self.roots[0].T), self.roots[0])
+        else:
+            image = product(product(free[:, None], self.roots.swapaxes(1, 2)), self.roots)[:, 0]
         image = image if self.scales is None else (free - image) * self.scales[None]
         if self.levels is not None:
             image = xp.concatenate([image, whole[:, m:] * self.levels], axis=1)
         return 2 * image if len(vector) == 1 else image[:-1] - image[-1:]
+
+    def times_inverse(self, block: int, rows: Float[AnyArray, "n m"]) -> Float[AnyArray, "n m"]:
+        """ΦB⁻¹ for one block."""
+        scales, root = 1 if self.scales is None else self.scales[None], self.roots[block]
+        image = product(product(rows * scales, root.T), root)
+        return image if self.scales is None else (rows * scales - image) * scales
 
     def variances(self) -> Float[AnyArray, "b m"]:
         """The diagonal of each B⁻¹."""
@@ -98,7 +106,12 @@ def root_spread(
 ) -> Float[AnyArray, "b n"]:
     """‖Uφ‖² for each root U and each row of the design."""
     roots = namespace(roots, design).asarray(roots)
-    return each(lambda root: (product(design, root.T.astype(design.dtype)) ** 2).sum(1), roots)
+
+    def norms(root: AnyArray) -> AnyArray:
+        images = product(design, root.T.astype(design.dtype, copy=False))
+        return namespace(images).vecdot(images, images)
+
+    return each(norms, roots)
 
 
 def level_spreads(variances: AnyArray, design: Coded) -> Float[AnyArray, "b n c"]:

@@ -1,7 +1,8 @@
 """The few dense operations that the model spends its time in, with cheap derivatives."""
 
+import operator
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._runtime import plan
+from .._runtime import plan, threads
 from .._runtime.arrays import AnyArray, dot, each, namespace, product
 from .._runtime.cholesky import inverse_factor
 
@@ -62,8 +63,14 @@ def weighted_grams(
     """Φᵀ diag(s) Φ for each row s of `scales`."""
     n, m = design.shape
     if namespace(design, scales) is np and scales.min() >= 0:
-        # NumPy multiplies a matrix by its own transpose in half the time.
-        return each(lambda own: (half := design * np.sqrt(own)[:, None]).T @ half, scales)
+        spans = plan.shared_spans(n, m * m // 2)
+
+        def gram(own: np.ndarray) -> np.ndarray:
+            # NumPy multiplies a matrix by its own transpose in half the time.
+            halves = lambda rows: (half := design[rows] * own[rows, None]).T @ half  # noqa: E731
+            return reduce(operator.iadd, threads.at_once(halves, spans))
+
+        return each(gram, np.sqrt(scales))
 
     def grams(part: AnyArray) -> AnyArray:
         return product((part[:, None, :] * design.T[None]).reshape(-1, n), design).reshape(-1, m, m)

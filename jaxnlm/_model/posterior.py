@@ -1,21 +1,23 @@
 """The Laplace posterior of the weights, in a form small enough to save."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Bool, Float
 
 from .._runtime import plan
-from .._runtime.arrays import AnyArray, dot, nan_unless
+from .._runtime.arrays import AnyArray, dot, each, namespace, nan_unless, product
 from .blocks import ClassBlocks, level_spreads, root_spread
 from .criteria import assessed
 from .curvature import Exact, joint_spread
 from .design import Coded, Design, dense_part, in_full
 from .fitting import Fit
 from .leverage import Spread
+from .likelihood import normalise
 from .problem import Problem, checked, whitened
 
 
@@ -90,7 +92,7 @@ def _compact_roots(blocks: ClassBlocks) -> Float[np.ndarray, "b s m"]:
     signs = np.random.default_rng(0).choice([-1, 1], (count, m)) / count**0.5 if count < m else None
     noise = (np.eye(m) if signs is None else signs).astype(roots.dtype)
     if scales is None:
-        return roots if signs is None else noise @ roots
+        return roots if signs is None else each(partial(product, noise), roots)
 
     def drawn(root: Float[np.ndarray, "r m"]) -> np.ndarray:
         # (I − UᵀMU)² = I − UᵀU for M = (I + (I − UUᵀ)^½)⁻¹.
@@ -98,7 +100,7 @@ def _compact_roots(blocks: ClassBlocks) -> Float[np.ndarray, "b s m"]:
         half = vectors.T @ root / np.sqrt(1 + np.sqrt(np.maximum(1 - values, 0)))[:, None]
         return (noise - (half if signs is None else half @ noise.T).T @ half) * scales
 
-    return np.stack([*map(drawn, roots)])
+    return each(drawn, roots)
 
 
 @partial(jax.jit, static_argnames="count")
@@ -111,20 +113,48 @@ def posterior_draws(key: Array, problem: Problem, fit: Fit, count: int) -> Float
     return fit.weights[None] + moves.reshape(count, *fit.weights.shape)
 
 
+def odds_against_rest(
+    eta: Float[AnyArray, "L n"], spread: Spread, own: Bool[AnyArray, "L r"]
+) -> tuple[Float[AnyArray, " n"], Float[AnyArray, " n"]]:
+    """The log odds of the class that `own` marks against all the others, and their variance."""
+    xp = namespace(eta, spread, own)
+    rest, log_rest = normalise(xp.where(own, -xp.inf, eta))
+    slope = xp.where(own, 1, -rest)
+    forms = (
+        slope**2 * spread if spread.ndim == 2 else (slope[:, None] * spread * slope[None]).sum(0)
+    )
+    against = xp.where(own, -xp.inf, eta).max(0) - log_rest.max(0)
+    return xp.where(own, eta, 0).sum(0) - against, xp.maximum(forms.sum(0), 0)
+
+
 def intervals(
-    eta: Float[AnyArray, "L n"], spread: Spread, z: ArrayLike
+    eta: Float[AnyArray, "L n"],
+    spread: Spread,
+    added: Float[AnyArray, " n"],
+    z: Any,
+    inward: Any,
+    relative: Any,
+    skew: Any,
 ) -> Float[AnyArray, "2 L n"]:
-    """Bounds on each probability: z standard errors about its log odds against all other classes."""
+    """Bounds on each probability: z standard errors about its log odds against all other classes.
 
-    def bounds(own: Array) -> Array:
-        others = jnp.where(own[:, None], -jnp.inf, eta)
-        slope = jnp.where(own[:, None], 1, -jax.nn.softmax(others, 0))
-        if spread.ndim == 2:
-            variance = (slope**2 * spread).sum(0)
-        else:
-            variance = (slope[:, None] * spread * slope[None]).sum((0, 1))
-        centre = eta[own.argmax()] - jax.nn.logsumexp(others, 0)
-        margin = z * jnp.sqrt(jnp.maximum(variance, 0))
-        return jax.nn.sigmoid(jnp.stack([centre - margin, centre + margin]))
+    The data hold large log odds back from zero firmly, and from infinity hardly at all.
 
-    return jax.lax.map(bounds, jnp.eye(len(eta), dtype=bool)).swapaxes(0, 1)
+    Args:
+        added: A further variance of those log odds.
+        inward: A factor of the spread, for the bound that is toward even odds.
+        relative: The other's variance grows by this share of the squared log odds.
+        skew: Its distance grows by the square of this, times the log odds and their deviation.
+    """
+
+    def bounds(own: AnyArray) -> AnyArray:
+        centre, variance = odds_against_rest(eta, spread, own[:, None])
+        xp, lead = namespace(centre), centre + math.log(len(eta) - 1)
+        near, far = (
+            z * (own + added) ** 0.5 for own in (inward * variance, variance + relative * lead**2)
+        )
+        far = far * (1 + xp.minimum(abs(skew * lead * far / z), 100) ** 2)
+        ends = xp.where(lead[None] > 0, xp.stack([-near, far]), xp.stack([-far, near]))
+        return xp.exp(-xp.logaddexp(0, -centre[None] - ends))
+
+    return each(bounds, namespace(eta).eye(len(eta), dtype=bool)).swapaxes(0, 1)

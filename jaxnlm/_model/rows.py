@@ -105,7 +105,7 @@ def _solve(curvature: Curvature, vector: Vector) -> Vector:
 _unpenalized, _times = Program(unpenalized), Program(information_times)
 _information, _exact = Program(information), Program(exact)
 _sizes, _ranks = Program(block_sizes), Program(content_ranks)
-_blocks = Program(class_blocks, ("count",))
+compiled_blocks = Program(class_blocks, ("count",))
 
 
 class Rows:
@@ -175,7 +175,7 @@ class Rows:
         sizes = self.run(_sizes, counts, point.proba)
         count, levels = self.block_size(sizes.active), self.level_sums(point)
         return self.run(
-            _blocks, design, sizes, penalty, strength, count and self.lots(), count, levels
+            compiled_blocks, design, sizes, penalty, strength, count and self.lots(), count, levels
         )
 
     def level_sums(self, point: Point) -> Float[AnyArray, "b v"] | None:
@@ -220,14 +220,15 @@ class HostRows(Rows):
         total: The sum of its counts.
         rough: Whether the criteria only compare the candidates of a search. Those are sampled
             sooner, and by the same lots, so that their errors cancel.
+        whole: Whether the blocks must hold every row, as leaving out groups needs.
     """
 
     control = PYTHON
 
-    def __init__(self, problem: Problem, total: float, rough: bool) -> None:
+    def __init__(self, problem: Problem, total: float, rough: bool, whole: bool = False) -> None:
         self.problem, self.grouped, self.rough = problem, False, rough
         self.penalty, self.total = jax.tree.map(self.read, problem.penalty), np.float64(total)
-        self.sketching = plan.sketching(*self._shape, rough)
+        self.sketching = plan.Sketching() if whole else plan.sketching(*self._shape, rough)
 
     def run(self, piece: Program, *args: Any) -> Any:
         # NumPy multiplies as fast as XLA does on a CPU, and compiles nothing.
@@ -271,7 +272,7 @@ class StreamedRows(HostRows):
 
     def unpenalized(self, weights: Vector) -> Point:
         raw = weights @ self.transform
-        value, gradient = self._pass(lambda *block: _unpenalized(*block, None, raw)[1:3])
+        value, gradient, *self._levels = self._pass(lambda *block: _block_sums(*block, raw))
         point = super().unpenalized(weights)
         return point._replace(value=value, gradient=gradient @ self.transform.T)
 
@@ -288,10 +289,8 @@ class StreamedRows(HostRows):
         return self._pass(piece)[0]
 
     def level_sums(self, point: Point) -> Float[AnyArray, "b v"] | None:
-        if not isinstance(self.problem.design, Coded):
-            return None
-        raw = point.weights @ self.transform
-        return self._pass(lambda *block: [_level_sums(*block, raw)])[0]
+        # Curvature is always asked for at the last point evaluated.
+        return self._levels[0] if self._levels else None
 
     def solve(
         self,
@@ -336,5 +335,12 @@ def _proba(design: Design, weights: Vector) -> Float[AnyArray, "L n"]:
 
 
 @program()
-def _level_sums(design: Coded, counts: AnyArray, weights: Vector) -> Float[AnyArray, "b v"]:
-    return design.level_sums(block_sizes(counts, _proba.function(design, weights)).rows, 2)
+def _block_sums(design: Design, counts: AnyArray, weights: Vector) -> list[AnyArray]:
+    """−ℓ, its gradient, and the curvature of any levels."""
+    _, value, gradient, proba = unpenalized(design, counts, None, weights)
+    coded = isinstance(design, Coded)
+    return [
+        value,
+        gradient,
+        *([design.level_sums(block_sizes(counts, proba).rows, 2)] if coded else []),
+    ]

@@ -11,7 +11,7 @@ import jinja2
 from .. import plots
 from .._fitted.model import model_of
 from .._tables.files import replacing
-from .._tables.table import as_table
+from .._tables.targets import observations
 from ..plots.choices import candidates
 from ..plots.drawing import png
 
@@ -40,13 +40,21 @@ img { max-width: 100%; margin-top: 1.5em } pre { font-size: 12px }
 
 
 def write_report(
-    model: Any, X: Any, y: Any, path: str | os.PathLike[str], sample_weight: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    sample_weight: Any = None,
+    groups: Any = None,
 ) -> None:
     """Write the summary, the suspect labels and the plots of a model and the data that it was fitted to."""
-    model, table = model_of(model), as_table(X)
+    model, (table, y, sample_weight, groups) = (
+        model_of(model),
+        observations(X, y, sample_weight, groups),
+    )
     left_out, suspects = model.posterior is not None, []
     if left_out:
-        rows, classes = model.leave_one_out(table, y, sample_weight), model.classes_
+        rows, classes = model.leave_one_out(table, y, sample_weight, groups), model.classes_
         suspects = [
             (
                 table.row(k),
@@ -60,8 +68,8 @@ def write_report(
         (partial(plots.regions, model, table, y), len(model.scaler.sources) > 1),
         (partial(plots.search, model), candidates(model)[1]),
         (partial(plots.effects, model, table), len(model.scaler.owners)),
-        (partial(plots.calibration, model, table, y, left_out, sample_weight), True),
-        (partial(plots.confusion, model, table, y, left_out, sample_weight), True),
+        (partial(plots.calibration, model, table, y, left_out, sample_weight, groups), True),
+        (partial(plots.confusion, model, table, y, left_out, sample_weight, groups), True),
     ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the page's own text shows what the font lacks

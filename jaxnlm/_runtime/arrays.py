@@ -1,8 +1,7 @@
 """Array operations that serve NumPy and JAX alike, at full precision."""
 
-import os
+import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from . import plan
+from . import plan, threads
 
 # A NumPy or a JAX array, where one piece of code serves both.
 AnyArray: TypeAlias = Any
@@ -27,12 +26,21 @@ def namespace(*arrays: Any) -> Any:
 
 def product(left: Any, right: Any) -> Any:
     """A matrix product in the operands' own namespace."""
-    return dot(left, right) if namespace(left, right) is jnp else left @ right
+    return dot(left, right) if namespace(left, right) is jnp else threads.matmul(left, right)
 
 
 def taken(x: Float[AnyArray, "n p"], columns: Int[AnyArray, " k"]) -> Float[AnyArray, "n k"]:
     """Some columns of x."""
     return namespace(x, columns).take(x, columns, axis=1)
+
+
+def cos_pi(turns: Any) -> Any:
+    """cos(πt). XLA calls libm for each cosine, where it vectorises this series."""
+    if not isinstance(turns, jax.Array):
+        return np.cos(np.pi * turns)
+    square = (turns - 2 * jnp.floor(turns / 2 + 0.5)) ** 2
+    factors = [(-(math.pi**2)) ** k / math.factorial(2 * k) for k in range(14, -1, -1)]
+    return jnp.polyval(jnp.array(factors, square.dtype), square, unroll=len(factors))
 
 
 def fixed(array: Any) -> Any:
@@ -44,10 +52,7 @@ def each(function: Callable[[Any], Any], items: Any) -> Any:
     """The results for each item of an array, stacked."""
     if isinstance(items, jax.Array):
         return jax.lax.map(function, items)
-    # BLAS has one thread in a fit, and NumPy releases the interpreter while it works.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, plan.MOST_THREADS)) as pool:
-        results = [*(pool.map if len(items) > 1 else map)(function, items)]
-    return jax.tree.map(lambda *parts: np.stack(parts), *results)
+    return jax.tree.map(lambda *parts: np.stack(parts), *threads.at_once(function, items))
 
 
 def largest(values: Float[AnyArray, " n"], count: int) -> Int[AnyArray, " r"]:

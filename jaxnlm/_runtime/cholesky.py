@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from . import plan
-from .arrays import AnyArray, dot
+from .arrays import AnyArray, dot, namespace, product
 from .compiling import single_threaded_blas
 
 
 def _lapack_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
-    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    factor = jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)  # LAPACK reads by columns
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
     solve = partial(jax.lax.linalg.triangular_solve, left_side=True, lower=True)
     if not plan.PANEL < len(matrix) <= 44:
@@ -45,19 +45,19 @@ def _panel_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
 
 def inverse_factor(matrix: Float[AnyArray, "m m"]) -> Float[AnyArray, "m m"]:
     """F⁻¹ for the Cholesky factor F of `matrix`; NaN if it is not positive definite."""
-    if type(matrix) is np.ndarray:
+    m, xp = len(matrix), namespace(matrix)
+    if xp is np and m <= plan.LARGEST_BY_LAPACK:
         from scipy.linalg.lapack import get_lapack_funcs
 
         factorise, invert = get_lapack_funcs(("potrf", "trtri"), [matrix])
-        upper, failed = factorise(matrix.T)  # LAPACK reads by columns
+        upper, failed = factorise(matrix.T)
         return matrix * np.nan if failed else invert(upper, overwrite_c=True)[0].T
-    m = len(matrix)
-    way = plan.cholesky(m, not single_threaded_blas.get())
+    way = "halves" if xp is np else plan.cholesky(m, not single_threaded_blas.get())
     if way != "halves":
         return (_panel_inverse_factor if way == "panels" else _lapack_inverse_factor)(matrix)
     # Halving turns most of the work into matrix products, which run several times faster.
     first = inverse_factor(matrix[: m // 2, : m // 2])
-    below = dot(matrix[m // 2 :, : m // 2], first.T)
-    second = inverse_factor(matrix[m // 2 :, m // 2 :] - dot(below, below.T))
-    corner = -dot(second, dot(below, first))
-    return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, second]])
+    below = product(matrix[m // 2 :, : m // 2], first.T)
+    second = inverse_factor(matrix[m // 2 :, m // 2 :] - product(below, below.T))
+    corner = -product(second, product(below, first))
+    return xp.block([[first, xp.zeros(corner.T.shape, corner.dtype)], [corner, second]])

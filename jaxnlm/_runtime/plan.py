@@ -20,8 +20,8 @@ SAMPLE_ROWS, _HEAD_ROWS = 32_768, 2048
 FEW_CLASSES = 4
 # OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
 # XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
-PANEL, _LARGEST_BY_PANELS, _LARGEST_BY_LAPACK = 31, 400, 600
-# The classes whose blocks are made at once, each with its own temporaries.
+PANEL, _LARGEST_BY_PANELS, LARGEST_BY_LAPACK = 31, 400, 300
+# The threads that share a fit's NumPy work, each with its own temporaries.
 MOST_THREADS = 4
 # Smaller jobs do not spend time asking how much memory is free.
 TRIFLING_BYTES = 2**26
@@ -73,12 +73,12 @@ def in_one_product(batch: int, cells: Any) -> bool:
 
 
 def cholesky(m: int, crowded: bool) -> Literal["whole", "panels", "halves"]:
-    """How to factorise an m × m matrix. `crowded` says that BLAS has threads of its own."""
+    """How XLA is to factorise an m × m matrix. `crowded` says that BLAS has threads of its own."""
     if jax.default_backend() != "cpu":
         return "whole"
     if crowded and 44 < m <= _LARGEST_BY_PANELS:
         return "panels"
-    return "whole" if m <= _LARGEST_BY_LAPACK else "halves"
+    return "whole" if m <= LARGEST_BY_LAPACK else "halves"
 
 
 # Routes and precision
@@ -149,6 +149,11 @@ def head_rows(classes: int) -> int:
     return max(_HEAD_ROWS, 4 * classes)
 
 
+def examined_rows(classes: int) -> tuple[int, int]:
+    """How many of the first rows, and of the worst fitted, get a variance of their own."""
+    return max(512, 2 * classes), 1024
+
+
 def chunk_rows(p: int) -> int:
     """The rows of a block that NumPy reads."""
     return max(1, min(2 * SAMPLE_ROWS, 2**21 // max(p, 1)))
@@ -156,8 +161,8 @@ def chunk_rows(p: int) -> int:
 
 def streamed_rows(m: int) -> int:
     """The rows of a block whose design stays in the processor's cache, or fills an accelerator."""
-    rows = 1 << max(8, (2**20 // m).bit_length() - 1)
-    return rows if jax.default_backend() == "cpu" else 64 * rows
+    rows = 1 << max(8, (2**21 // m).bit_length() - 1)
+    return rows if jax.default_backend() == "cpu" else 32 * rows
 
 
 def predicts_in_numpy(n: int) -> bool:
@@ -169,6 +174,11 @@ def predicted_rows(n: int, m: int, compiled: bool) -> int:
     """The rows of a block to predict. There are two sizes, so only two programs ever compile."""
     most = 1 << max(8, (2**18 // m).bit_length())
     return most if n > most // 2 or not compiled else max(128, most // 8)
+
+
+def searched_inputs(p: int) -> int:
+    """What the inputs of a search for product units are padded to, so that few programs compile."""
+    return -(-p // 8) * 8
 
 
 def evolved_networks(n: int, units: int) -> int:
@@ -184,20 +194,22 @@ def centre_counts(n: int, n_basis: int | None) -> list[int]:
     return [m for m in sizes if m <= max(1024, min(n // 3, 2048), n // 4)]
 
 
-def curve_frequencies(n: int, inputs: int) -> int:
-    """The most frequencies that are tried for each of so many numeric inputs."""
-    return min(64, min(1024, 2 * n) // max(inputs, 1))
-
-
 def rounded_columns(m: int) -> int:
     """At least m, and one of few numbers, so that similar models share compiled programs."""
     return 1 << max(3, (m - 1).bit_length()) if m <= 64 else -(-m // 64) * 64
 
 
-def cached_spans(n: int, width: int) -> list[slice]:
+def cached_spans(n: int, width: int, least: int = 16) -> list[slice]:
     """Spans of n rows whose temporaries of this width stay in the processor's cache."""
-    rows = max(16, 2**18 // width)
+    rows = max(least, 2**16 // max(width, 1))
     return [slice(start, start + rows) for start in range(0, n, rows)]
+
+
+def shared_spans(n: int, work: int) -> list[slice]:
+    """Spans of n rows, of so many multiplications each, that are worth a thread."""
+    parts = 1 if n * work < 2**24 else 2 if n * work < 2**27 else MOST_THREADS
+    rows = max(-(-n // parts), 1)
+    return [slice(start, start + rows) for start in range(0, max(n, 1), rows)]
 
 
 def shared_block_rows(n: int, m: int) -> int | None:
@@ -214,6 +226,16 @@ def pair_features(n: int) -> int:
 def batch_rows(n: int) -> int:
     """The rows on which one step of the metric is taken."""
     return min(bucket(n), 256 if is_small(n) else 384 if n <= 4096 else 512)
+
+
+def metric_effort(n: int) -> float:
+    """A factor for the metric's steps: more rows take more batches to see."""
+    return 1 if is_small(n) else 4 / 3 if n <= 4096 else 5 / 3
+
+
+def whitened_axes(p: int) -> int:
+    """The most numbers, among p inputs, that the smooth kernel decorrelates."""
+    return min(p, 256)
 
 
 def verified_shape(classes: int) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from .plan import TRIFLING_BYTES
+from .threads import shared_work
 
 _forked = False
 
@@ -51,8 +52,8 @@ def compiled(needed: bool = True) -> contextlib.AbstractContextManager[Any]:
 
 @contextlib.contextmanager
 def fitting() -> Iterator[None]:
-    """`compiled`, with BLAS on one thread: its idle threads would spin on XLA's cores."""
-    with compiled(), _thread_pools().limit(limits=1, user_api="blas"):
+    """`compiled`, with our threads in place of those of BLAS."""
+    with compiled(), _thread_pools().limit(limits=1, user_api="blas"), shared_work():
         yield
 
 

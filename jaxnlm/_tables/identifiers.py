@@ -1,14 +1,15 @@
-"""Tell numbers that name the rows from those that measure them.
+"""Tell columns that name the rows, or their subjects, from those that measure them.
 
 In a table that was sorted by class, an identifier would leak the class.
 """
 
 import re
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from .table import fold
+from .table import fold, is_missing
 
 _IDENTIFIER = re.compile(r"(^|[\W_])(id|uuid|key)$|^id[\W_]")
 # What pandas and R call an index that was saved with its table.
@@ -18,12 +19,50 @@ _COUNTED = re.compile(
     r"(obs|observation|case|sample|specimen|subject|patient|participant|respondent|record|entry"
     r"|item|serial|seq|line|idx|n|sn|sr|\.\.\.1)\.?"
 )
-_LEAST_ROWS = 20
+_SUBJECT = re.compile(
+    r"(patient|subject|subj|participant|respondent|person|individual|animal|mouse|rat|child|speaker|donor)"
+    r"[\W_]?(id|no|nr|num|number|code|name)?\.?|id|pid|ptid|mrn|usubjid"
+)
+_LEAST_ROWS, _LEAST_SUBJECTS = 20, 5
+# A subject's labels differ at under this share of the rate at which all the rows' do.
+_PURITY = 0.25
 
 
 def names_identifier(name: str) -> bool:
     """Whether a column's name says that it identifies the rows."""
     return bool(_IDENTIFIER.search(_words(name)) or _INDEX.fullmatch(fold(name)))
+
+
+def repeating_role(
+    name: str, cells: np.ndarray, codes: Int[np.ndarray, " n"], weights: Float[np.ndarray, " n"]
+) -> Literal["subject", "category"] | None:
+    """What a column is, if it is named as an identifier.
+
+    One of subjects groups the rows. One of shops, whose rows differ in label, is a category.
+    """
+    words = _words(name)
+    personal = _SUBJECT.fullmatch(words)
+    if not (personal or names_identifier(name) or _SERIAL.search(words)):
+        return None
+    known = (weights > 0) & ~np.fromiter(map(is_missing, cells.tolist()), bool)
+    if cells.dtype != object and (cells.dtype.kind == "M" or (cells[known] % 1).any()):
+        return None
+    values, places = np.unique(cells[known], return_inverse=True)
+    if len(values) < _LEAST_SUBJECTS or known.sum() < _LEAST_ROWS:
+        return None
+    # A few words under "subject" are more likely school subjects.
+    if personal and (len(values) >= _LEAST_ROWS or personal[1] != words):
+        return "subject"
+    codes, weights = codes[known], weights[known] / weights[known].sum()
+    cell_weights = np.bincount(
+        pairs := np.unique(places * (codes.max() + 1) + codes, return_inverse=True)[1], weights
+    )
+    within = 1 - weights @ (cell_weights[pairs] / np.bincount(places, weights)[places])
+    if not names_identifier(name):  # a serial number is one only if it is as pure as a row's
+        dense = cells.dtype == object or len(values) > 0.3 * np.ptp(values)
+        return "subject" if within < 1e-9 and len(values) > _LEAST_ROWS and dense else None
+    pure = within < _PURITY * (1 - (np.bincount(codes, weights) ** 2).sum())
+    return "subject" if pure and len(values) >= _LEAST_ROWS else "category"
 
 
 def is_identifier(name: str, values: Float[np.ndarray, " n"], codes: Int[np.ndarray, " n"]) -> bool:

@@ -27,6 +27,9 @@ class Selection(NamedTuple):
         weights: Their counts, with those of equal rows added.
         order: The classes, in an order that does not depend on their names.
         complete: Whether the sample is all of the data.
+        inputs: A hash of each row's values.
+        groups: A hash of its group; zeros if there are none.
+        whole: Whether the sample has every class's rows with those values.
     """
 
     rows: np.ndarray
@@ -34,6 +37,9 @@ class Selection(NamedTuple):
     weights: np.ndarray
     order: np.ndarray
     complete: bool
+    inputs: np.ndarray
+    groups: np.ndarray
+    whole: np.ndarray
 
 
 def chunks(matrix: np.ndarray, rows: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
@@ -78,18 +84,24 @@ def _mix(bits: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> np.uint64(29))
 
 
-def _keys(block: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each row's leading digits, which a change of units keeps, and one of them all."""
-    salts = _mix(np.arange(1, block.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+def row_hashes(block: np.ndarray) -> np.ndarray:
+    """A number for each row, which only equal rows share."""
+    exact = np.where(np.isnan(block), -np.inf, block + 0.0).view(np.uint64)
+    return _mix((exact ^ (exact >> np.uint64(32))) @ _salts(block.shape[1]))
+
+
+def _salts(count: int) -> np.ndarray:
+    return _mix(np.arange(1, count + 1, dtype=np.uint64)) | np.uint64(1)
+
+
+def _keys(block: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """A hash of each row's leading digits, which a change of units keeps."""
     # An irrational factor keeps round numbers away from where the digits are cut. Measuring from
     # both ends keeps the digits that one wild value would take.
     block = np.where(np.isnan(block), -np.inf, block + 0.0)
     scale = np.pi / np.where(high > low, high - low, 1)
     ends = [((end * scale).view(np.uint64) >> np.uint64(38)) for end in (block - low, high - block)]
-    exact = block.view(np.uint64)
-    return _mix((ends[0] + (ends[1] << np.uint64(26))) @ salts), _mix(
-        (exact ^ (exact >> np.uint64(32))) @ salts
-    )
+    return _mix((ends[0] + (ends[1] << np.uint64(26))) @ _salts(block.shape[1]))
 
 
 def _ranks(codes: np.ndarray) -> np.ndarray:
@@ -99,9 +111,11 @@ def _ranks(codes: np.ndarray) -> np.ndarray:
 
 def _earliest(entries: np.ndarray, limit: int) -> tuple[np.ndarray, bool]:
     """Merge equal entries and keep about `limit`, as many from each class as it has or allows."""
-    entries = entries[np.lexsort((entries["exact"], entries["key"], entries["code"]))]
+    entries = entries[
+        np.lexsort((entries["group"], entries["exact"], entries["key"], entries["code"]))
+    ]
     first = np.ones(len(entries), bool)
-    first[1:] = (np.diff(entries["exact"]) != 0) | (np.diff(entries["code"]) != 0)
+    first[1:] = np.any([np.diff(entries[name]) != 0 for name in ("exact", "group", "code")], 0)
     merged = entries[first]
     merged["weight"] = np.bincount(np.cumsum(first) - 1, entries["weight"])
     if len(merged) <= limit:
@@ -114,6 +128,7 @@ _ENTRY = np.dtype(
     [
         ("key", "u8"),
         ("exact", "u8"),
+        ("group", "u8"),
         ("code", "i8"),
         ("weight", "f8"),
         ("row", "i8"),
@@ -130,7 +145,8 @@ def select(
     kept, complete = np.empty(0, _ENTRY), True
     for span, block in chunks(matrix):
         new = np.empty(len(block), _ENTRY)
-        new["key"], new["exact"] = _keys(block, low, high)
+        new["key"], new["exact"] = _keys(block, low, high), row_hashes(block)
+        new["group"] = 0 if targets.groups is None else targets.groups[span]
         new["code"], new["rank"] = targets.codes[span], group.rank
         new["weight"] = targets.weights.of(span, len(block))
         new["row"] = span.start + np.arange(len(block))
@@ -138,7 +154,8 @@ def select(
         complete &= whole
     everyone = np.concatenate(group.join(kept.view(np.uint8))).view(_ENTRY)
     kept, whole = _earliest(everyone, limit)
-    signatures = np.bincount(kept["code"], kept["key"] / 2.0**64 * (1 + kept["weight"]))
+    heights = 1 + kept["weight"] / kept["weight"].max()
+    signatures = np.bincount(kept["code"], kept["key"] / 2.0**64 * heights)
     order = np.argsort(signatures, kind="stable")
     kept = kept[np.lexsort((np.argsort(order)[kept["code"]], _ranks(kept["code"])))]
     rows = np.empty((len(kept), matrix.shape[1]))
@@ -146,4 +163,10 @@ def select(
     for rank, part in enumerate(group.join(own)):
         rows[kept["rank"] == rank] = part
     complete = not group.max(np.asarray(not (complete and whole)))
-    return Selection(rows, kept["code"], kept["weight"], order, complete)
+    # The classes that were cut short end at different keys.
+    sizes = np.bincount(kept["code"])
+    ends = [kept["key"][kept["code"] == k].max() for k in np.flatnonzero(sizes == sizes.max())]
+    whole = complete | (kept["key"] <= min(ends))
+    return Selection(
+        rows, kept["code"], kept["weight"], order, complete, kept["exact"], kept["group"], whole
+    )

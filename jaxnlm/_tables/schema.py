@@ -8,10 +8,10 @@ import numpy as np
 
 from .._runtime.cluster import Group
 from .categories import find_levels, level_codes, text_sizes
-from .identifiers import is_identifier, names_identifier
+from .identifiers import is_identifier, names_identifier, repeating_role
 from .parsing import MISSING, Reading, Spelling, Unreadable, read_cells
-from .table import Table, as_text, fold, listed, matcher, suggestion
-from .targets import Targets
+from .table import Table, as_text, fold, is_missing, listed, matcher, suggestion
+from .targets import Targets, read_groups
 
 
 class Column(NamedTuple):
@@ -80,14 +80,23 @@ class Schema(NamedTuple):
         return list(places.values())
 
 
+class Inferred(NamedTuple):
+    """The schema, the encoded matrix, why each dropped column was, and any that identifies subjects."""
+
+    schema: Schema
+    matrix: np.ndarray
+    dropped: dict[str, str]
+    subject: int | None = None
+
+
 def infer_schema(
     table: Table,
     targets: Targets,
     group: Group,
     keep: Collection[str] = (),
     all_numbers: bool = False,
-) -> tuple[Schema, np.ndarray, dict[str, str]]:
-    """The schema, the encoded matrix, and why each dropped column was dropped.
+) -> Inferred:
+    """What each column of a training table is.
 
     The columns named in `keep` are never taken for identifiers; nor, with `all_numbers`, is any
     column of numbers.
@@ -98,20 +107,34 @@ def infer_schema(
     if all(group.everyone(isinstance(table.data, np.ndarray) and table.names is None)):
         numeric = tuple(Column(table.name(k), k, "number") for k in range(table.shape[1]))
         schema = Schema(numeric, len(numeric), table.names is not None)
-        return schema, schema.encode(table), {}
+        return Inferred(schema, schema.encode(table), {})
     weights = targets.weights.of(slice(None), table.shape[0])
-    columns, encoded, dropped = [], [], {}
+    columns, encoded, dropped, subjects = [], [], {}, []
     for position in range(table.shape[1]):
         name, cells = table.name(position), table.column(position)
         kind, values, spelling = _agreed_reading(table, position, group)
-        levels: tuple[str, ...] = ()
-        if kind == "category":
+        # One process's rows cannot show that a column counts them all.
+        free = table.names and table.shape[1] > 1 and position not in kept and not all_numbers
+        role = (
+            repeating_role(name, cells, targets.codes, weights)
+            if free and not group.sharded
+            else None
+        )
+        kind, levels = "category" if role == "category" else kind, tuple[str, ...]()
+        if kind == "category" and role != "subject":
             sizes = sum(map(Counter, group.everyone(text_sizes(cells, weights))), Counter[str]())
             levels = find_levels(name, sizes, position in kept)
-        suspect = kind == "number" and table.names and table.shape[1] > 1 and position not in kept
-        # One process's rows cannot show that a column counts them all.
-        suspect = suspect and not all_numbers and not group.sharded
-        if kind == "category" and not levels:
+        suspect = kind == "number" and free and not group.sharded
+        if (
+            free
+            and targets.groups is not None
+            and _is_grouping(table, position, kind, targets.groups, group)
+        ):
+            dropped[name] = "it gives the groups"
+        elif role == "subject":
+            dropped[name] = "identifier or row number"
+            subjects.append(position)
+        elif kind == "category" and not levels:
             dropped[name] = "identifier or free text"
         elif not (levels or all_numbers or group.max(~np.isnan(values).all())):
             dropped[name] = "empty"  # so that whatever it holds later is not read
@@ -126,7 +149,32 @@ def infer_schema(
         )
     schema = Schema(tuple(columns), table.shape[1], table.names is not None)
     untouched = isinstance(table.data, np.ndarray) and not dropped
-    return schema, np.asarray(table.data) if untouched else np.stack(encoded).T, dropped
+    untouched = untouched and not any(column.levels for column in columns)
+    subject = min(subjects, key=lambda k: len(set(table.column(k).tolist())), default=None)
+    return Inferred(
+        schema, np.asarray(table.data) if untouched else np.stack(encoded).T, dropped, subject
+    )
+
+
+def subject_groups(table: Table, position: int) -> np.ndarray:
+    """The groups that a column of identifiers makes. A row without one is a group of its own."""
+    cells = table.column(position).tolist()
+    return read_groups(
+        [f"row {k}" if is_missing(own) or own == "" else own for k, own in enumerate(cells)], table
+    )
+
+
+def _is_grouping(table: Table, position: int, kind: str, groups: np.ndarray, group: Group) -> bool:
+    """Whether a column holds the groups' own labels, or is a category that only respells them."""
+    cells, (_, first, places) = (
+        table.column(position),
+        np.unique(groups, return_index=True, return_inverse=True),
+    )
+    same = bool((cells == cells[first][places]).all()) and len(set(cells[first].tolist())) == len(
+        first
+    )
+    same = same and (kind == "category" or bool((read_groups(cells, table) == groups).all()))
+    return all(group.everyone(same))
 
 
 def _agreed_reading(table: Table, position: int, group: Group) -> Reading:

@@ -60,6 +60,14 @@ class Table(NamedTuple):
             raise ValueError(f"there is no column {name!r}{suggestion(name, names)}")
         return position
 
+    def rows(self, rows: np.ndarray) -> "Table":
+        data = (
+            self.data[rows]
+            if isinstance(self.data, np.ndarray)
+            else [own[rows] for own in self.data]
+        )
+        return self._replace(data=data, lines=None if self.lines is None else self.lines[rows])
+
     def without(self, positions: Iterable[int]) -> "Table":
         kept = sorted(set(range(self.shape[1])) - set(positions))
         categorical = frozenset(k for k, old in enumerate(kept) if old in self.categorical)

@@ -1,5 +1,6 @@
-"""Labels, sample weights and class weights."""
+"""Labels, counts, groups, sample weights and class weights."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._runtime.cluster import Group
-from .table import Table, is_missing, listed
+from .table import Table, as_table, as_text, fold, is_missing, listed
 
 MAX_CLASSES = 1_000
 
@@ -20,15 +21,17 @@ class Weights(NamedTuple):
         reading: How the weights were read: "none", "frequency" or "importance".
         one_observation: The most that one observation counts, and so that ALO leaves out of
             equal rows once they are merged.
+        scale: A factor of every value.
     """
 
     values: Float[np.ndarray, " n"] | None
     reading: str
     one_observation: float = 1.0
+    scale: float = 1.0
 
     def of(self, rows: slice, length: int) -> Float[np.ndarray, " n"]:
         """The counts of `length` rows."""
-        return np.ones(length) if self.values is None else self.values[rows]
+        return self.scale * (np.ones(length) if self.values is None else self.values[rows])
 
 
 class Targets(NamedTuple):
@@ -38,12 +41,79 @@ class Targets(NamedTuple):
         classes: The sorted labels that have any weight.
         codes: Each row's place in `classes`; arbitrary where its weight is zero.
         totals: Each class's total count.
+        groups: A hash of each row's group, if there are groups.
     """
 
     classes: np.ndarray
     codes: Int[np.ndarray, " n"]
     weights: Weights
     totals: Float[np.ndarray, " L"]
+    groups: np.ndarray | None = None
+
+    def divided(self, dispersion: float, one_observation: float) -> "Targets":
+        """With every count divided. `one_observation` is in the old counts."""
+        weights = self.weights._replace(
+            one_observation=one_observation / dispersion, scale=self.weights.scale / dispersion
+        )
+        return self._replace(weights=weights, totals=self.totals / dispersion)
+
+
+class Observations(NamedTuple):
+    """A table with one label for each row, and any weights and groups, as the user gave them."""
+
+    table: Table
+    labels: Any
+    weights: Any
+    groups: Any
+
+
+def observations(x: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Observations:
+    """If y is a matrix of counts, a row of the table for each count that is not zero."""
+    table = as_table(x)
+    names = y.names if isinstance(y, Table) else getattr(y, "columns", None)
+    counts = np.asarray(y.data if isinstance(y, Table) else y)
+    if counts.ndim != 2 or counts.shape[1] < 2:
+        return Observations(table, y, sample_weight, groups)
+    if counts.dtype.kind not in "biuf" or len(counts) != table.shape[0]:
+        raise ValueError(
+            f"y must be {table.shape[0]} labels, or as many rows of counts with a column for each "
+            f"class, not {counts.dtype} of shape {counts.shape}"
+        )
+    if (bad := ~np.isfinite(counts) | (counts < 0)).any():
+        row, k = np.argwhere(bad)[0]
+        raise ValueError(
+            f"counts must be finite and not negative, but {table.row(row)} has {counts[row, k]}"
+        )
+    rows, codes = np.nonzero(counts)
+    classes = np.arange(counts.shape[1]) if names is None else np.array(list(names))
+    weights = counts[rows, codes] * (
+        1.0 if sample_weight is None else _row_weights(sample_weight, table)[rows]
+    )
+    groups = None if groups is None else _row_groups(groups, table)[rows]
+    return Observations(table.rows(rows), classes[codes], weights, groups)
+
+
+def _row_groups(groups: Any, table: Table) -> np.ndarray:
+    cells = np.asarray(groups, None if hasattr(groups, "dtype") else object)
+    if cells.shape != table.shape[:1]:
+        raise ValueError(f"groups has shape {cells.shape}, but X has {table.shape[0]} rows")
+    return cells
+
+
+def read_groups(groups: Any, table: Table) -> np.ndarray:
+    """A hash of each row's group, which every process agrees on."""
+    cells = _row_groups(groups, table)
+    raw = cells.tolist()
+    words = {cell: "" if is_missing(cell) else fold(as_text(cell)) for cell in set(raw)}
+    if "" in words.values():
+        row = next(k for k, cell in enumerate(raw) if not words[cell])
+        raise ValueError(
+            f"the group is missing at {table.row(row)}: give each such row a group of its own"
+        )
+    hashes = {
+        cell: hashlib.blake2b(word.encode(), digest_size=8).digest() for cell, word in words.items()
+    }
+    return np.frombuffer(b"".join(map(hashes.__getitem__, raw)), np.uint64)
 
 
 def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
@@ -77,24 +147,25 @@ def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
     return labels
 
 
-def read_targets(
-    y: Any, sample_weight: Any, table: Table, group: Group, name: str, counted: bool = False
-) -> Targets:
-    """Check and encode the labels and weights of a fit."""
-    labels = read_labels(y, table, name)
-    given = read_weights(sample_weight, table, group, counted)
+def read_targets(rows: Observations, group: Group, name: str, repeats: str = "auto") -> Targets:
+    """Check and encode the labels, weights and groups of a fit."""
+    labels = read_labels(rows.labels, rows.table, name)
+    given = read_weights(rows.weights, rows.table, group, repeats)
     weights = given.values
     classes = np.unique(labels if weights is None else labels[weights > 0])
     if group.sharded:
         classes = np.unique([label for own in group.everyone(classes.tolist()) for label in own])
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(np.int32)
-    totals = group.sum(np.bincount(codes, weights, len(classes)).astype(float))
+    totals = group.sum(np.bincount(codes, weights, len(classes)) * given.scale)
     if len(classes) < 2:
         raise ValueError(
             f"column {name!r} has only one class, {classes.tolist()[0]!r}: a classifier needs two"
         )
     _refuse_non_classes(classes, float(group.sum(np.asarray(len(labels)))), name)
-    return Targets(classes, codes, given, totals)
+    groups = None if rows.groups is None else read_groups(rows.groups, rows.table)
+    if groups is not None and not group.sharded and (groups == groups[0]).all():
+        raise ValueError("every row is in the same group, so none can be left out")
+    return Targets(classes, codes, given, totals, groups)
 
 
 def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
@@ -118,10 +189,7 @@ def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
         )
 
 
-def read_weights(sample_weight: Any, table: Table, group: Group, counted: bool = False) -> Weights:
-    """Whole or `counted` weights are frequencies. Others give importance, on any scale."""
-    if sample_weight is None:
-        return Weights(None, "none")
+def _row_weights(sample_weight: Any, table: Table) -> Float[np.ndarray, " n"]:
     weights = np.asarray(sample_weight, float)
     weights = np.full(table.shape[0], weights) if weights.ndim == 0 else weights
     if weights.shape != table.shape[:1]:
@@ -133,15 +201,24 @@ def read_weights(sample_weight: Any, table: Table, group: Group, counted: bool =
         raise ValueError(
             f"weights must be finite and not negative, but {table.row(row)} has {weights[row]}"
         )
-    largest = group.max(weights.max())
+    return weights
+
+
+def read_weights(sample_weight: Any, table: Table, group: Group, repeats: str = "auto") -> Weights:
+    """Whole weights are repeated rows. Others give importance, on any scale, unless they are "counts"."""
+    if sample_weight is None:
+        return Weights(None, "none")
+    weights = _row_weights(sample_weight, table)
+    largest = group.max(weights.max(initial=0))
     if not largest:
         raise ValueError("every sample weight is zero")
-    if counted or not group.max(np.asarray((weights != np.round(weights)).any())):
+    whole = not group.max(np.asarray((weights != np.round(weights)).any()))
+    if repeats == "counts" or (whole and repeats != "importance"):
         return Weights(weights, "frequency")
     # Scaled to Kish's effective sample size, the weights claim the information that they carry.
-    weights = weights / largest
-    heaviest = float(group.sum(weights.sum()) / group.sum(weights @ weights))
-    return Weights(weights * heaviest, "importance", heaviest)
+    shares = weights / largest
+    heaviest = float(group.sum(shares.sum()) / group.sum(shares @ shares))
+    return Weights(weights, "importance", heaviest, heaviest / float(largest))
 
 
 def class_offsets(class_weight: Any, targets: Targets) -> np.ndarray:

@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 
 from .._model.design import Coded, in_full
 from .._model.penalty import Penalty, ridge_penalty
-from .._runtime.arrays import AnyArray, namespace, taken
+from .._runtime.arrays import AnyArray, cos_pi, namespace, taken
 from .term import Term
 
 
@@ -24,8 +24,7 @@ class CurveTerm(Term):
     gains: Float[AnyArray, " m"]
 
     def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
-        angles = taken(x, self.inputs) * (np.pi * self.frequencies[None])
-        return namespace(angles).cos(angles) * self.gains[None]
+        return cos_pi(taken(x, self.inputs) * self.frequencies[None]) * self.gains[None]
 
     def penalty(self) -> Penalty:
         return ridge_penalty(len(self.gains))

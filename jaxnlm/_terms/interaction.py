@@ -2,11 +2,14 @@
 
 from typing import NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from .._model.penalty import Penalty
-from .._runtime.arrays import AnyArray, namespace, taken
+from .._runtime import threads
+from .._runtime.arrays import AnyArray, namespace, product, taken
 from .gaussian import squared_distances
 from .radial import jittered_penalty, radial
 from .term import Term
@@ -28,7 +31,9 @@ def city_block(
 
         return cdist(left, right, "cityblock").astype(left.dtype, copy=False)
     # Written out, the sum fuses into one loop, where a reduction would hold every difference.
-    return sum(abs(a[:, None] - b[None]) for a, b in zip(left.T, right.T, strict=True))
+    # It is four times as fast if the columns are apart, at a stride that is no power of two.
+    columns = jax.lax.optimization_barrier(jnp.pad(right.T, ((0, 0), (0, 16))))
+    return sum(abs(a[:, None] - b[None, :-16]) for a, b in zip(left.T, columns, strict=True))
 
 
 def blend(
@@ -54,7 +59,7 @@ def warped(x: Float[AnyArray, "n q"], warps: Float[AnyArray, "q knots"]) -> Floa
 
 
 class InteractionTerm(Term):
-    """φ_j(x) = a exp(−Σ_i |u_i(x_i) − v_ji|) + (1 − a) g(‖s ⊙ (x − μ_j)‖), under its Gram matrix.
+    """φ_j(x) = a exp(−Σ_i |u_i(x_i) − v_ji|) + (1 − a) g(‖s ⊙ M(x − μ_j)‖), under its Gram matrix.
 
     The first kernel is the limit of averaging random trees that split along the axes, and suits
     thresholds. The second is `RadialTerm`'s, and reads the leading columns of x.
@@ -69,6 +74,7 @@ class InteractionTerm(Term):
         mask: Which centres exist.
         share: a.
         roughness: As for `RadialTerm`.
+        mixing: M, on the leading columns; the others are left as they are.
     """
 
     inputs: Int[AnyArray, " q"]
@@ -80,21 +86,35 @@ class InteractionTerm(Term):
     mask: Bool[AnyArray, " m"]
     share: Float[AnyArray, ""]
     roughness: Float[AnyArray, ""]
+    mixing: Float[AnyArray, "r r"] | None = None
 
     def places(self, x: Float[AnyArray, "n c"]) -> Places:
         rough = warped(taken(x, self.inputs) - self.origins[None], self.warps)
-        return Places(rough, x[:, : len(self.scales)] * self.scales[None])
+        return Places(rough, self._stretched(x))
+
+    def _stretched(self, x: Float[AnyArray, "n c"]) -> Float[AnyArray, "n p"]:
+        x, r = x[:, : len(self.scales)], 0 if self.mixing is None else len(self.mixing)
+        if r:
+            x = namespace(x, self.mixing).concatenate([product(x[:, :r], self.mixing), x[:, r:]], 1)
+        return x * self.scales[None]
 
     @property
     def own(self) -> Places:
         # The centres' places.
-        return Places(self.corners, self.centres * self.scales[None])
+        return Places(self.corners, self._stretched(self.centres))
 
     def at(self, places: Places) -> Float[AnyArray, "n m"]:
         # The columns at some places.
-        blocks = city_block(places.rough, self.corners)
-        kernel = blend(blocks, places, self.own, self.share, self.roughness)
-        return kernel * self.mask[None].astype(kernel.dtype)
+        own = self.own
+
+        def of(rows: slice) -> AnyArray:
+            some = Places(*(part[rows] for part in places))
+            kernel = blend(city_block(some.rough, own.rough), some, own, self.share, self.roughness)
+            return kernel * self.mask[None].astype(kernel.dtype)
+
+        if namespace(*places, *own, self.share, self.roughness, self.mask) is np:
+            return threads.by_rows(of, len(places.rough), len(self.mask))
+        return of(slice(None))
 
     def columns(self, x: Float[AnyArray, "n c"]) -> Float[AnyArray, "n m"]:
         return self.at(self.places(x))

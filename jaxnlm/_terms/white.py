@@ -17,7 +17,8 @@ from .._runtime.arrays import AnyArray, is_inexact, namespace, product
 from .._runtime.compiling import program
 from .term import Sum, Term
 
-_MAGNIFICATION = 3000
+# The degrees of freedom that a fit could spend on rounding errors are a small share of this.
+_MOST_NOISE = 400
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,8 +41,11 @@ class Blockwise:
 
     def __rmatmul__(self, array: np.ndarray) -> np.ndarray:
         ends = np.cumsum([len(own) if np.ndim(own) else own for own in self.blocks])
-        parts = zip(np.split(array, ends[:-1], -1), self.blocks, strict=True)
-        return np.concatenate([part @ own if np.ndim(own) else part for part, own in parts], -1)
+        parts = zip(
+            np.split(array.reshape(-1, array.shape[-1]), ends[:-1], 1), self.blocks, strict=True
+        )
+        images = [product(part, own) if np.ndim(own) else part for part, own in parts]
+        return np.concatenate(images, 1).reshape(*array.shape[:-1], -1)
 
 
 class Part(NamedTuple):
@@ -52,7 +56,8 @@ class Part(NamedTuple):
     transform: Float[np.ndarray, "m m"] | None
 
 
-def _rounded(tree: Any, dtype: Any) -> Any:
+def rounded(tree: Any, dtype: Any) -> Any:
+    """A pytree with its floating-point arrays in `dtype`, each in its own namespace."""
     return jax.tree.map(
         lambda a: a.astype(dtype) if hasattr(a, "dtype") and is_inexact(a) else a, tree
     )
@@ -62,17 +67,25 @@ def _rounded(tree: Any, dtype: Any) -> Any:
 def _design(term: Term, x: Float[AnyArray, "n p"], transform: Any, dtype: Any) -> Design:
     design = term.compact(x)
     if transform is not None:
-        # T is lower triangular, so its first rows need only the first columns.
-        spans = pairwise(np.linspace(0, len(transform), 5).astype(int).tolist())
-        parts = [product(design[:, :stop], transform[start:stop, :stop].T) for start, stop in spans]
-        design = namespace(*parts).concatenate(parts, axis=1)
-    return _rounded(design, dtype)
+        # T is lower triangular, so its first rows need only the first columns. The intercept is
+        # kept apart, since XLA does not vectorise a kernel that it fuses with a concatenation.
+        first, rest, m = design[:, :1], design[:, 1:], len(transform)
+        spans = pairwise(np.linspace(0, m, 5).astype(int).tolist())
+        parts = [product(rest[:, : b - 1], transform[a:b, 1:b].T) for a, b in spans if b > a]
+        design = namespace(*parts).concatenate(parts, axis=1) + first * transform[None, :, 0]
+    return rounded(design, dtype)
+
+
+def working_dtype(dtype: Any, transforms: Sequence[Any], lam: float = 3e-10) -> Any:
+    """What to compute Φ in. A large T magnifies its rounding into features that a small λ would learn."""
+    size = sum(np.vdot(own, own) for own in transforms if np.ndim(own))
+    return dtype if size * float(np.finfo(dtype).eps) ** 2 < _MOST_NOISE * lam else float
 
 
 def design_of(term: Term, x: Float[np.ndarray, "n p"], transform: Any, dtype: Any) -> Design:
-    """ΦTᵀ in `dtype`. A large T would magnify that dtype's rounding of Φ into features to learn."""
-    if dtype == np.float32 and (transform is None or np.linalg.norm(transform) < _MAGNIFICATION):
-        term, x, transform = _rounded((term, x, transform), dtype)
+    """ΦTᵀ in `dtype`."""
+    if working_dtype(dtype, [transform]) == np.float32:
+        term, x, transform = rounded((term, x, transform), dtype)
     few = term.compact(x[:2])
     if transform is None or plan.in_numpy(len(x) * few.shape[1]):
         return jax.device_get(_design.function(term, x, transform, dtype))

@@ -91,7 +91,10 @@ def regions(model: Model, X: Any, y: Any, columns: tuple[str, str] | None = None
     labels = model.classes_.tolist()
     if (landmarks := model.term.landmarks()) is not None:
         centres = model.scaler.inverse(landmarks)
-        places = centres[:, np.searchsorted(model.scaler.sources, pair)]
+        # Of a column in separate ranges, a centre lies in the one where it is least typical.
+        unusual = abs(centres - model.scaler.medians) / model.scaler.spreads
+        inputs = [np.where(model.scaler.sources == k, unusual, -1).argmax(1) for k in pair]
+        places = np.take_along_axis(centres, np.transpose(inputs), 1)
         handles.append(axes.scatter(*places.T, marker="+", s=16, color="0.3", linewidths=0.5))
         labels.append("centres")
     axes.set(

@@ -19,6 +19,7 @@ from .._model.rows import Rows
 from .._runtime import plan, process
 from .._runtime.compiling import program
 from .._tables.table import as_table
+from .._tables.targets import observations
 from . import checks
 from .report import Check, Report, compare
 from .suite import formula_checks
@@ -35,6 +36,7 @@ def check_model(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Report
     checked on a part of the problem.
     """
     model = model_of(model)
+    X, y, sample_weight, _ = observations(X, y, sample_weight)
     with process.fitting():
         problem, fitted = jax.tree.map(jnp.asarray, model.problem(X, y, sample_weight))
         problem = checked(problem)
@@ -93,6 +95,8 @@ def _criteria(model: Model, X: Any, problem: Problem, fitted: Fit) -> list[Check
     facts, is_exact = model.facts["criteria"], model.facts["route"] == "exact"
     stated = Criteria(*(np.array(facts[name], float) for name in Criteria._fields))
     again = criteria(problem, fitted, route="exact" if is_exact else "matrix-free")
+    if model.facts["repeats"]["groups"]:  # the summary's ALO leaves out groups
+        stated = stated._replace(alo=again.alo)
     # A sample of the rows is another one once copies are merged, or rows are streamed.
     whole = is_exact or (
         model.facts["route"] != "streamed" and Rows(problem).sketching == plan.Sketching()
@@ -113,10 +117,8 @@ def _criteria(model: Model, X: Any, problem: Problem, fitted: Fit) -> list[Check
     rows = np.unique(np.linspace(0, n - 1, plan.verified_shape(classes)[0]).astype(int))
     exact, leverage = _exact(problem, fitted, rows)
     inputs = model.scaler.transform(np.asarray(model.schema.encode(as_table(X))[rows], float))
-    term, *others = model.parameters
-    examined = examine_inputs(
-        term, inputs, *others, model.laplace, np.ones((len(rows), classes)), 1.0
-    )
+    ones = np.ones((len(rows), classes))
+    examined = examine_inputs(model.term, inputs, model.weights, model.laplace, ones, ones[:, 0])
     own = examined.rows[2].sum(0)
     tolerance = 1e-3 if is_exact else np.inf
     return [

@@ -4,30 +4,27 @@ The variances follow MacKay's update, which is a fixed point of GBIC. One block 
 stands for every class, so an update costs one factorisation however many there are.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from ..._model.blocks import ClassBlocks, Sizes, class_blocks, draw_lots
+from ..._model.blocks import ClassBlocks, Sizes, draw_lots
 from ..._model.design import dense_part
 from ..._model.fitting import ROUGH, solve
 from ..._model.likelihood import with_reference
 from ..._model.penalty import Penalty
-from ..._model.problem import Problem
-from ..._model.rows import HostRows
+from ..._model.rows import HostRows, compiled_blocks
 from ..._runtime import plan
 from ..._runtime.arrays import AnyArray
-from ..._runtime.compiling import Program
-from ..._terms.additive import CategoryTerm, CurveTerm
+from ..._tables.ranks import KNOTS
+from ..._terms.additive import CurveTerm
 from ..._terms.linear import LinearTerm
 from ..._terms.term import Sum, Term
 from ..training import Training
 from ..trials import Trials
 from .recipe import Recipe
-from .screening import head_start
 
-_blocks = Program(class_blocks, ("count",))
 _SLOPE, _FLAGS, _CURVE, _LEVELS = range(4)
 
 
@@ -45,37 +42,71 @@ def input_groups(data: Training) -> Int[np.ndarray, " p"]:
     return np.append(np.arange(numbers), numbers + first[owners])
 
 
-def offered(data: Training, linear: bool, curves: bool) -> Sum:
-    """Every additive term that the table allows."""
-    numbers, plain = len(data.scaler.sources), data.scaler.plain
-    inputs = np.arange(0 if linear else numbers, plain)
-    terms: list[Term] = [LinearTerm(0.0 * inputs, head_start(data, plain)[inputs], inputs=inputs)]
-    most = plan.curve_frequencies(data.size, numbers) if curves else 0
-    distinct = [
-        len(np.unique(column)) for column in data.x[:, plain : plain + numbers * bool(most)].T
-    ]
+class Columns(NamedTuple):
+    """Every column that the additive terms may have, and what is known of each.
+
+    Attributes:
+        kinds: Slopes and flags come first, then cosines, then the levels of large categories.
+        inputs: The input that it reads.
+        frequencies: A cosine's; otherwise 1.
+        groups: The columns of a group share a variance.
+        variances: That variance.
+        heights: A fixed factor of its prior deviation.
+        weights: After the intercept, the weights at those heights.
+        used: Whether it is in the model.
+    """
+
+    kinds: Int[np.ndarray, " m"]
+    inputs: Int[np.ndarray, " m"]
+    frequencies: Float[np.ndarray, " m"]
+    groups: Int[np.ndarray, " m"]
+    variances: Float[np.ndarray, " m"]
+    heights: Float[np.ndarray, " m"]
+    weights: Float[np.ndarray, "K m+1"]
+    used: Bool[np.ndarray, " m"]
+
+    @property
+    def curved(self) -> bool:
+        return bool((self.kinds == _CURVE).any())
+
+    def terms(self, data: Training, gains: Float[np.ndarray, " m"]) -> Sum:
+        linear, curves = (self.used & own for own in (self.kinds < _CURVE, self.kinds == _CURVE))
+        terms: list[Term] = [
+            LinearTerm(0 * gains[linear], gains[linear], inputs=self.inputs[linear])
+        ]
+        if curves.any():
+            terms.append(CurveTerm(self.inputs[curves], self.frequencies[curves], gains[curves]))
+        ends = gains[self.kinds == _LEVELS][data.levels.cumsum() - 1]
+        return Sum((*terms, *(own._replace(gains=ends) for own in data.categories())))
+
+    def effects(self, data: Training) -> Effects:
+        deviations = np.sqrt(self.variances)
+        weights = (self.weights / np.append(1, deviations))[:, np.append(True, self.used)]
+        return Effects(self.terms(data, self.heights * deviations), weights)
+
+
+def offered(data: Training, linear: bool, leads: Float[np.ndarray, " p"]) -> Columns:
+    """The columns that the table allows, with all but the cosines in use. `leads` are the slopes' heights."""
+    numbers, plain, totals = len(data.scaler.sources), data.scaler.plain, data.counts.sum(0)
+    slopes, ranks = (
+        np.arange(0 if linear else numbers, plain),
+        plain + np.arange(len(data.scaler.knots)),
+    )
+    distinct = np.array([len(np.unique(data.x[:, k])) for k in ranks], int)
     # A slope says all that there is to say of two values.
-    counts = [min(most, size - 1) * (size > 2) for size in distinct]
-    if any(counts):
-        frequencies = np.concatenate([np.arange(1.0, count + 1) for count in counts])
-        terms.append(
-            CurveTerm(plain + np.repeat(np.arange(numbers), counts), frequencies, 1 / frequencies)
-        )
-    return Sum((*terms, *data.categories()))
-
-
-def _columns(data: Training, term: Term) -> tuple[Int[np.ndarray, " m"], Int[np.ndarray, " m"]]:
-    """For each of a term's columns, the input whose variance it shares, and its kind."""
-    match term:
-        case LinearTerm(inputs=np.ndarray() as inputs):
-            return input_groups(data)[inputs], np.where(
-                inputs < len(data.scaler.sources), _SLOPE, _FLAGS
-            )
-        case CurveTerm(inputs):
-            return inputs, np.full(len(inputs), _CURVE)
-        case CategoryTerm(inputs, sizes, levels=levels):
-            return inputs.repeat(sizes), np.full(levels, _LEVELS)
-    raise TypeError(term)
+    counts = np.minimum(KNOTS - 1, distinct - 1) * (distinct > 2)
+    codes = np.arange(data.x.shape[1] - len(data.levels), data.x.shape[1])
+    inputs = np.concatenate([slopes, ranks.repeat(counts), codes.repeat(data.levels)])
+    kinds = np.searchsorted([numbers, plain, plain + len(ranks)], inputs, "right")
+    frequencies = (
+        np.where(kinds == _CURVE, np.arange(len(inputs)) - np.searchsorted(inputs, inputs), 0) + 1.0
+    )
+    groups = np.append(input_groups(data)[slopes], inputs[len(slopes) :])
+    variances = np.full(len(inputs), min(0.3, 4 / max(len(set(data.scaler.owners)), 1)))
+    heights = np.append(leads[slopes], 1 / frequencies[len(slopes) :])
+    weights = np.zeros((len(totals) - 1, 1 + len(inputs)))
+    weights[:, 0] = np.log(totals[:-1] / totals[-1])
+    return Columns(kinds, inputs, frequencies, groups, variances, heights, weights, kinds != _CURVE)
 
 
 def _shared_block(rows: HostRows, proba: Float[AnyArray, "L n"]) -> ClassBlocks:
@@ -84,7 +115,7 @@ def _shared_block(rows: HostRows, proba: Float[AnyArray, "L n"]) -> ClassBlocks:
     sizes = Sizes(single * counts.sum(1)[None], 0 * proba[:, 0], single.sum(), single)
     count = plan.shared_block_rows(*dense_part(design).shape)
     lots = count and draw_lots(np.arange(len(counts)))
-    return rows.run(_blocks, design, sizes, penalty, np.float64(1), lots, count)
+    return rows.run(compiled_blocks, design, sizes, penalty, np.float64(1), lots, count)
 
 
 def _updated(
@@ -104,50 +135,42 @@ def _updated(
     return (squares + tie * np.sqrt(pooled * typical)[kinds]) / (freedoms + tie)
 
 
-def fit_effects(trials: Trials, terms: Sum, recipe: Recipe, least_ridge: float) -> Effects:
-    """The terms with their variances learned, and without the cosines that the data cannot see."""
-    data, totals = trials.data, trials.totals
-    owners, kinds = map(
-        np.concatenate, zip(*(_columns(data, own) for own in terms.terms), strict=True)
-    )
-    _, first, groups = np.unique(owners, return_index=True, return_inverse=True)
-    problem: Problem = trials.whiten(terms).problem
-    variances = np.full(len(groups), min(0.3, 4 / max(len(set(data.scaler.owners)), 1)))
-    weights = np.zeros((len(totals) - 1, 1 + len(groups)))
-    weights[:, 0], seen = np.log(totals[:-1] / totals[-1]), np.zeros(len(groups))
-    for update in range(recipe.updates + 2 if len(groups) else 0):
-        data.notify(f"fitting each column's effect: step {update + 1}")
-        penalty = Penalty(np.append(0, 1 / variances))
-        rows = HostRows(problem._replace(penalty=penalty), totals.sum(), rough=True)
+def fit_variances(trials: Trials, columns: Columns, recipe: Recipe, least_ridge: float) -> Columns:
+    """The columns in use, with their weights and variances learned."""
+    data, total, used = trials.data, trials.totals.sum(), columns.used
+    if not used.any():
+        return columns
+    names, first, groups = np.unique(columns.groups[used], return_index=True, return_inverse=True)
+    problem = trials.whiten(columns.terms(data, columns.heights)).problem
+    variances, weights = columns.variances[used], columns.weights[:, np.append(True, used)]
+    # From zeros, the first step is too short to judge the variances by.
+    for update in range(-(not weights[:, 1:].any()), recipe.updates):
+        data.notify(f"fitting each column's effect: step {update + 2}")
+        rows = HostRows(problem._replace(penalty=Penalty(np.append(0, 1 / variances))), total, True)
         block = _shared_block(rows, rows.unpenalized(weights).proba)
         weights = solve(rows, 1 / rows.total, weights, "matrix-free", ROUGH, 1, block).weights
         seen = (1 - rows.read(block.variances())[0, 1:] / variances).clip(0)
-        if 0 < update <= recipe.updates:
+        if update >= 0:
             free = with_reference(weights[:, 1:])
             squares = np.bincount(groups, len(free) * free.var(0))
             freedoms = np.bincount(groups, len(weights) * seen)
-            variances = _updated(squares, freedoms, kinds[first], recipe.tie)
-            variances = variances.clip(1e-6, 1e-3 / least_ridge)[groups]
-    gains, kept, start = np.sqrt(variances), np.ones(len(groups), bool), 0
-    scaled: list[Term] = []
-    term: Any
-    for term in terms.terms:
-        own = slice(start, start := start + len(_columns(data, term)[0]))
-        if isinstance(term, CurveTerm):
-            kept[own] = _informative(seen[own], recipe)
-            fields = term.inputs, term.frequencies, term.gains * gains[own]
-            scaled.append(CurveTerm(*(field[kept[own]] for field in fields)))
-        else:
-            ends = term.sizes.cumsum() - 1 if isinstance(term, CategoryTerm) else slice(None)
-            scaled.append(term._replace(gains=term.gains * gains[own][ends]))
-    return Effects(Sum(tuple(scaled)), (weights / np.append(1, gains))[:, np.append(True, kept)])
+            learned = _updated(squares, freedoms, columns.kinds[used][first], recipe.tie)
+            variances = (learned := learned.clip(1e-6, 1e-3 / least_ridge))[groups]
+    places = np.searchsorted(names, columns.groups).clip(max=len(names) - 1)
+    variances = np.where(names[places] == columns.groups, learned[places], columns.variances)
+    everything = np.zeros_like(columns.weights)
+    everything[:, np.append(True, used)] = weights
+    return columns._replace(variances=variances, weights=everything)
 
 
-def _informative(seen: Float[np.ndarray, " m"], recipe: Recipe) -> np.ndarray:
+def with_cosines(columns: Columns, information: float, recipe: Recipe) -> Columns:
+    """The columns, using the cosines of which rows with so much curvature can say the most."""
+    curves = columns.kinds == _CURVE
+    seen = information / 2 * columns.variances * columns.heights**2 * curves
     count = plan.rounded_columns(
         min(int((seen > recipe.least_information).sum()), recipe.most_cosines)
     )
-    return np.argsort(-seen, kind="stable").argsort() < count
+    return columns._replace(used=~curves | (np.argsort(-seen, kind="stable").argsort() < count))
 
 
 def shapes(data: Training, effects: Effects, knots: int) -> tuple[np.ndarray, np.ndarray]:

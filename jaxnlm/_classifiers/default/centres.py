@@ -3,21 +3,19 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ..._runtime import plan
+from ..._runtime import plan, threads
 from ..._terms.clusters import lloyd_step
 from ..._terms.gaussian import squared_distances
 from ..._terms.interaction import InteractionTerm
 from ..._terms.som import som_basis
 from ..training import Training
-from .metric import drawn, untied
-from .recipe import Options
+from .metric import drawn
+from .recipe import Options, Recipe
 
 # A row within this share of the typical distance between rows is a copy, and no neighbour.
 _COPY = 0.1
 # A centre nearer to a row than this share of the typical distance to a row's nearest is left out.
 _TOO_NEAR = 0.25
-# Neighbours are sought among this many rows for each centre.
-_POOL = 3
 _LLOYD_STEPS = 4
 
 
@@ -58,7 +56,7 @@ def _members(
         return np.column_stack(found)
 
     lengths = [(own * own).sum(1) for own in (places, x)]
-    return np.concatenate([*map(of, plan.cached_spans(len(nodes), len(x)))])
+    return threads.by_rows(of, len(nodes), len(x) // 4)
 
 
 def _near_rows(
@@ -68,8 +66,10 @@ def _near_rows(
     centres, x = centres.astype(np.float32), x.astype(np.float32)
     noise, between = 1e-5 * (x * x).sum(1).mean(), squared_distances(x[:128], x)
     typical = np.median(np.where(between > noise, between, np.inf).min(1))
-    spans, lengths = plan.cached_spans(len(centres), len(x)), (x * x).sum(1)
-    nearest = np.concatenate([_distances(centres[span], x, lengths).min(1) for span in spans])
+    lengths = (x * x).sum(1)
+    nearest = threads.by_rows(
+        lambda span: _distances(centres[span], x, lengths).min(1), len(centres), len(x) // 4
+    )
     return nearest < max(_TOO_NEAR**2 * typical, noise)
 
 
@@ -77,27 +77,34 @@ def with_centres(
     data: Training,
     term: InteractionTerm,
     m: int,
-    chances: Float[np.ndarray, " n"],
+    doubts: Float[np.ndarray, " n"],
     options: Options,
+    recipe: Recipe,
 ) -> InteractionTerm:
-    """The term on m centres, some perhaps masked, which gather where `chances` are high."""
-    rng, count = np.random.default_rng(1), options.min_cluster_size
-    chances = chances if options.centres == "neighbours" else np.ones_like(chances)
-    pool = data.x[drawn(rng, chances, max(_POOL, 2 * count) * m)]
+    """The term on m centres, some perhaps masked, which gather among the rows that are in doubt."""
+    rng, count, free = (
+        np.random.default_rng(1),
+        options.min_cluster_size,
+        options.centres == "neighbours",
+    )
+    pool = data.x[drawn(rng, doubts ** (recipe.focus * free), recipe.pool * max(count // 3, 1) * m)]
     (rough, smooth), x = term.places(pool), pool[:, : len(term.scales)]
     # City-block distances are longer than Euclidean ones by about the root of their dimension.
     spreads = rough.std(0) + 1e-30
     stretch = np.sqrt(term.share) * spreads.sum() / np.linalg.norm(spreads)
     places = np.column_stack([stretch * rough, np.sqrt(1 - term.share) * smooth])
-    places = untied(rng, places - places.mean(0))
-    members = _members(_nodes(places, m, options.centres), places, x.astype(np.float32), count)
+    # They are shaken a little, so that rounding does not choose among rows that are equally near.
+    noise = rng.random(places.shape, np.float32) * (0.05 * places[:256].std(0))
+    places = (places - places.mean(0) + noise).astype(np.float32)
+    nodes = _nodes(places, m + m // 4 * free, options.centres)  # spares, for those too near a row
+    members = _members(nodes, places, x.astype(np.float32), count)
     # Unequal shares keep apart the centres that have the same rows, and keep them off a grid.
-    shares = rng.dirichlet(np.full(members.shape[1], 20.0), m)[:, None]
+    shares = rng.dirichlet(np.full(members.shape[1], 20.0), len(nodes))[:, None]
     corners, centres = ((shares @ own[members])[:, 0] for own in (rough, x))
     if count > 1:
         mask = ~_near_rows(centres, data.x[:, : x.shape[1]])
     else:
-        mask = np.isin(np.arange(m), np.unique(members, return_index=True)[1])
-    return term._replace(
-        corners=corners * mask[:, None], centres=centres * mask[:, None], mask=mask
-    )
+        mask = np.isin(np.arange(len(nodes)), np.unique(members, return_index=True)[1])
+    kept = np.argsort(~mask, kind="stable")[:m]
+    corners, centres = ((own * mask[:, None])[kept] for own in (corners, centres))
+    return term._replace(corners=corners, centres=centres, mask=mask[kept])

@@ -19,22 +19,33 @@ _LEAST_RELEVANCE = 0.2
 _WIDE = np.log([0.5, 4])
 
 
-def head_start(data: Training, inputs: int) -> Float[np.ndarray, " p"]:
-    """A factor for the prior deviation of each of the first `inputs` inputs."""
-    rows, classes = data.size, len(data.totals)
-    strength = np.interp(np.log(max(inputs, 1) / rows), _WIDE, [0, 1])
-    if not strength or rows < 2 * classes:
-        return np.ones(inputs)
-    members, x = (data.counts > 0) * 1.0, data.x[:, :inputs] - data.x[:, :inputs].mean(0)
+def inflations(
+    x: Float[np.ndarray, "n p"], counts: Float[np.ndarray, "n L"]
+) -> Float[np.ndarray, "t p"]:
+    """Each input's posterior over τ, whose first value is that of noise."""
+    classes = counts.shape[1]
+    # Rows that count for less than one, as those of a group do, are worth only their total.
+    members, size = np.minimum(counts, 1), np.minimum(counts, 1).sum()
+    x = x - members.sum(1) @ x / size
     between = ((members.T @ x) ** 2 / members.sum(0)[:, None]).sum(0)
-    within = np.maximum((x * x).sum(0) - between, 0) + 1e-9
+    within = np.maximum(members.sum(1) @ (x * x) - between, 0) + 1e-9
     densities = -(classes - 1) * np.log(_INFLATIONS)
-    densities = densities - (rows - 1) * np.log1p(between / within / _INFLATIONS)
+    densities = densities - (size - 1) * np.log1p(between / within / _INFLATIONS)
     likelihood = np.exp((densities - densities.max(0)) / 2)
     shares = np.ones_like(_INFLATIONS)
     for _ in range(_EM_STEPS):
         posterior = shares * likelihood
         posterior /= posterior.sum(0)
         shares = posterior.sum(1, keepdims=True) + _NULL_INPUTS * (_INFLATIONS == 1) + 1e-12
+    return posterior
+
+
+def head_start(data: Training, power: float) -> Float[np.ndarray, " p"]:
+    """A factor for the prior deviation of each number and flag."""
+    rows, inputs = min(data.size, data.counts.sum()), data.scaler.plain
+    strength = np.interp(np.log(max(inputs, 1) / rows), _WIDE, [0, 1])
+    if not strength or rows < 2 * len(data.totals):
+        return np.ones(inputs)
+    posterior = inflations(data.x[:, :inputs], data.counts)
     relevance = ((_INFLATIONS - 1) * posterior).sum(0) + _LEAST_RELEVANCE
-    return (relevance / relevance.mean()) ** (strength / 2)
+    return (relevance / relevance.mean()) ** (strength * power)

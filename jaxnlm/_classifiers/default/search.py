@@ -14,21 +14,21 @@ from ..._model.criteria import GIC_LEAST_LAMBDA
 from ..._model.design import dense_part
 from ..._model.newton import Status
 from ..._runtime import plan
+from ..._runtime.arrays import product
 from ..._select.drivers import walk
 from ..._terms.additive import CategoryTerm
 from ..._terms.interaction import InteractionTerm
 from ..._terms.term import Sum
+from ..honesty import pull_of_settings
 from ..training import Found, Training
 from ..trials import Trial, Trials
-from .additive import Effects, fit_effects, offered, shapes
+from .additive import Effects, fit_variances, offered, shapes, with_cosines
 from .centres import with_centres
-from .metric import Metric, doubt, learn_metric
+from .evidence import doubt
+from .metric import Metric, learn_metric
 from .pairs import pair_effects
 from .recipe import Options, Recipe
 from .screening import head_start
-
-# A step of the search over λ changes every prior deviation by this, in logs.
-_STEP = 0.6
 
 
 class Start(NamedTuple):
@@ -37,6 +37,10 @@ class Start(NamedTuple):
     term: Sum
     ridge: float
     weights: np.ndarray
+
+    @staticmethod
+    def of(effects: Effects) -> "Start":
+        return Start(effects.terms, 1.0, effects.weights)
 
 
 class Search(NamedTuple):
@@ -53,6 +57,12 @@ class Search(NamedTuple):
         total, single = self.trials.totals.sum(), self.trials.counts.dtype == np.float32
         share = GIC_LEAST_LAMBDA if self.options.criterion == "gic" else 1e-10
         return max(1.6e-5 if single else 1e-6, share * total)
+
+    @property
+    def settings(self) -> int:
+        """How many variances and scales are tuned: for each column one, two or four, by the structure."""
+        each = {"linear": 1, "additive": 2, "full": 4}[self.options.structure]
+        return each * len(set(self.trials.data.scaler.owners))
 
     def fit(self, stage: str, start: Start, last: Trial | None = None) -> Trial:
         """A fit, recorded. `last` is one of the same terms at another λ."""
@@ -80,7 +90,14 @@ class Search(NamedTuple):
         value, deviance = self.criterion(trial), float(trial.criteria.deviance)
         if self.options.criterion != "alo" or not deviance > 0:
             return value
-        return value * max(value / deviance / 2, 1) ** self.recipe.guard
+        # At even odds a row has half a unit of information, and a deviance of 2 log 2.
+        information = max(float(trial.criteria.alo), 1e-9) / (4 * np.log(2))
+        edf = trial.criteria.edf - (len(trial.proba) - 1)
+        optimism = 2 * information * pull_of_settings(self.settings, edf, information)
+        return (
+            value * max(value / deviance / 2, 1) ** self.recipe.guard
+            + self.recipe.allowance * optimism
+        )
 
 
 def _interactions(term: Sum) -> InteractionTerm | None:
@@ -99,16 +116,26 @@ def search(
     run = Search(trials, options, recipe, [])
     totals = trials.totals
     stages = {"constant": -2 * totals @ np.log(totals / totals.sum())}
-    for stage in ("linear", "additive")[: 1 + (options.structure != "linear")]:
-        terms = offered(data, options.linear, stage == "additive")
-        effects = fit_effects(trials, terms, recipe, run.least_ridge)
-        best = run.fit(stage, Start(effects.terms, 1.0, effects.weights))
+    stage, leads = "linear", head_start(data, recipe.screening)
+    columns = fit_variances(trials, offered(data, options.linear, leads), recipe, run.least_ridge)
+    best = run.fit(stage, Start.of(effects := columns.effects(data)))
+    stages[stage] = best.criteria.alo
+    if options.structure != "linear":
+        stage = "additive"
+        if columns.curved:
+            information = data.counts.sum(1) @ doubt(best.proba) / (len(totals) - 1)
+            for _ in range(recipe.rounds):
+                columns = with_cosines(columns, information, recipe)
+                columns = fit_variances(trials, columns, recipe, run.least_ridge)
+            best = run.fit(stage, Start.of(effects := columns.effects(data)))
         stages[stage] = best.criteria.alo
     if options.structure == "full" and data.scaler.plain:
-        stage, best = "full", _with_interactions(run, effects, best, affordable)
+        stage, candidates = "full", _with_interactions(run, effects, leads, best, affordable)
     else:
-        best = _best_ridge(run, stage, best)
-    found = trials.finish(best, {}, run.record)
+        candidates = [_best_ridge(run, stage, best)]
+    for best in candidates:
+        if (found := trials.finish(best, {}, run.record)).status == Status.CONVERGED:
+            break
     stages[stage] = (best if data.blocks else found).criteria.alo
     settings: dict[str, Any] = {
         "m": _centres(best.term),
@@ -120,7 +147,7 @@ def search(
         rows = own.mask if options.min_cluster_size == 1 else ()
         settings |= {"roughness": float(own.roughness), "centres_on_rows": int(np.sum(rows))}
     run.note(stage, best._replace(criteria=found.criteria))
-    return found._replace(settings=settings)
+    return found._replace(settings=settings, tuned=run.settings)
 
 
 def _best_ridge(run: Search, stage: str, origin: Trial) -> Trial:
@@ -129,12 +156,11 @@ def _best_ridge(run: Search, stage: str, origin: Trial) -> Trial:
 
     def value_at(steps: float) -> float:
         nonlocal best, least
-        ridge = origin.ridge * np.exp(-2 * _STEP * steps)
+        ridge = origin.ridge * np.exp(-2 * run.recipe.stride * steps)
         if max(ridge, run.least_ridge) == best.ridge:
             return np.inf
         trial = run.fit(stage, Start(origin.term, ridge, best.weights), best)
-        # The earlier stages chose the origin, and their evidence still counts.
-        if (value := run.guarded(trial) + run.recipe.pull * steps**2) < least:
+        if (value := run.guarded(trial)) < least:
             best, least = trial, value
         return value
 
@@ -143,14 +169,19 @@ def _best_ridge(run: Search, stage: str, origin: Trial) -> Trial:
 
 
 def _with_interactions(
-    run: Search, effects: Effects, additive: Trial, affordable: Callable[[int], bool]
-) -> Trial:
+    run: Search,
+    effects: Effects,
+    leads: np.ndarray,
+    additive: Trial,
+    affordable: Callable[[int], bool],
+) -> list[Trial]:
+    """The fit to finish; then, if that has more centres and so is untried, the one to fall back on."""
     data, options, recipe = run.trials.data, run.options, run.recipe
     curves, sizes = shapes(data, effects, data.scaler.knots.shape[1])
     pairs = pair_effects(data, additive.proba, recipe.pair_frequencies)
     # Effects too small for the rows to show count as equal, or the metric would follow the noise.
     unseen = recipe.unseen / np.sqrt((data.counts.sum(1) * doubt(additive.proba)).sum())
-    first = np.hypot(sizes, pairs).clip(unseen) ** recipe.head_start * head_start(data, len(sizes))
+    first = np.hypot(sizes, pairs).clip(unseen) ** recipe.head_start * leads
     first = first**options.learn_scales
     metric = learn_metric(
         data, additive.white.problem.design, additive.proba, curves, first, options, recipe
@@ -160,20 +191,23 @@ def _with_interactions(
     best = _best_ridge(run, "full", run.fit("full", _grown(run, metric, additive, dense, m)))
     promise = _room(run, best, dense) * (1 - best.criteria.alo / additive.criteria.alo)
     larger = [
-        m for m in larger if promise > recipe.promise * (m / 1024) ** 5 and affordable(dense + m)
+        m for m in larger if promise > recipe.promise * (m / 1024) ** 4 and affordable(dense + m)
     ]
     if not larger:
-        return best
+        return [best]
     # The first centres have shown where the rest are needed. The final fit is their only one.
     term, ridge, weights = _grown(run, metric, best, dense, larger[-1])
     white = run.trials.whiten(term)
-    return best._replace(term=term, white=white, ridge=ridge, weights=weights, curvature=None)
+    return [
+        best._replace(term=term, white=white, ridge=ridge, weights=weights, curvature=None),
+        best,
+    ]
 
 
 def _grown(run: Search, metric: Metric, last: Trial, dense: int, m: int) -> Start:
     """The terms with interactions on m new centres, starting from the last fit's function."""
     data, old, weights = run.trials.data, _interactions(last.term), last.raw_weights()
-    own = with_centres(data, metric.term, m, doubt(last.proba) ** run.recipe.focus, run.options)
+    own = with_centres(data, metric.term, m, doubt(last.proba), run.options, run.recipe)
     others = [term for term in last.term.terms if term is not old]
     levels = [term for term in others if isinstance(term, CategoryTerm)]
     others = others[: len(others) - len(levels)]
@@ -184,8 +218,8 @@ def _grown(run: Search, metric: Metric, last: Trial, dense: int, m: int) -> Star
     before, kernel, after = np.split(weights, [dense, dense + (len(old.mask) if old else 0)], 1)
     # The whitened weights of a function are T times its values at the centres.
     values = kernel @ old.at(own.own).T * own.mask if old else np.zeros((len(weights), m))
-    transform = run.trials.whiten(term).transform.blocks[len(others)]
-    start = np.column_stack([before, values @ transform.T, after])
+    transform = run.trials.part(own).transform[1:, 1:]  # type: ignore[index]
+    start = np.column_stack([before, product(values, transform.T), after])
     return Start(
         term,
         last.ridge * (m / len(old.mask)) ** run.recipe.calm if old else metric.amplitude**-2,

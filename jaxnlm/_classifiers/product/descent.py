@@ -1,6 +1,5 @@
 """Product units by gradient descent from many starts, chosen by GBIC plus a charge for the exponents."""
 
-import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -59,7 +58,9 @@ class _Rows(NamedTuple):
 def _improve(first: Start, rows: _Rows) -> Start:
     """Adam on one start."""
     k, shares = len(rows.linear), rows.shares
-    terms = first.has_linear * k + first.links.any(1).sum(dtype=shares.dtype)
+    terms = first.has_linear * rows.linear.any(1).sum(dtype=shares.dtype) + first.links.any(1).sum(
+        dtype=shares.dtype
+    )
     freedom = len(first.weights) * terms + 1
 
     def loss(free: Free, start: Start) -> Float[Array, ""]:
@@ -92,10 +93,10 @@ def _improve(first: Start, rows: _Rows) -> Start:
     return last._replace(sparsity=first.sparsity)
 
 
-def _charge(links: Float[Array, "m p"], total: Array, ridge: Array) -> Array:
+def _charge(links: Float[Array, "m p"], inputs: Array, total: Array, ridge: Array) -> Array:
     """For the exponents' values, for which inputs have them, and for a weak prior on log nλ."""
     # The larger the weights, the more sharply the data fix an exponent.
-    each = _CHARGE * jnp.log(total + 2) + jnp.log1p(1 / ridge) / 2 + math.log(links.shape[1])
+    each = _CHARGE * jnp.log(total + 2) + jnp.log1p(1 / ridge) / 2 + jnp.log(jnp.maximum(inputs, 1))
     return each * links.sum() + (jnp.log(ridge) + 1) ** 2 / 4
 
 
@@ -116,7 +117,10 @@ def _judge(start: Start, rows: _Rows) -> tuple[Float[Array, ""], Float[Array, ""
         weights, ridge = state
         gbic, fit, white = objective(ridge / total, weights)
         ahead = fit.weights, strength(fit.weights, jnp.maximum(white.edf - len(weights), 0))
-        return ahead, (gbic + _charge(start.links, total, ridge), ridge)
+        return ahead, (
+            gbic + _charge(start.links, rows.logs.any(1).sum(dtype=total.dtype), total, ridge),
+            ridge,
+        )
 
     weights = start.weights * jnp.append(True, abs(terms).max(1) > 0)[None].astype(total.dtype)
     guess = strength(weights, (weights[:, 1:] != 0).sum(dtype=total.dtype) / 2)

@@ -14,15 +14,20 @@ from ..._terms.linear import LinearTerm, bounded
 from ..._terms.product import ProductTerm
 from ..._terms.term import Sum
 from ..._terms.white import Part, white_part
-from ..default.additive import fit_effects, offered
+from ..default.additive import fit_variances, offered
 from ..default.recipe import RECIPE
-from ..training import Found, Training, on_grid
+from ..default.screening import inflations
+from ..training import Found, LeftOut, Training, on_grid
 from ..trials import Trial, Trials
 from .elimination import eliminate
 
 Search = Literal["gradient", "evolution", "network"]
 
 MAX_INPUTS = 100
+# An input is preferred if its chance of being noise is below this.
+_DOUBTFUL = 0.15
+# Others are offered only as far as the rows can sort them.
+_ROWS_AN_INPUT, _LEAST_INPUTS = 5, 16
 # Maximum likelihood has no solution on separable classes. This nλ, on standardised terms, gives one.
 _WEAK = 0.03
 # A positive input is used unshifted if its values span at least this ratio.
@@ -63,9 +68,16 @@ def input_ranges(x: Float[np.ndarray, "n p"], shift_all: bool) -> ProductTerm:
 
 
 def _screen(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The `MAX_INPUTS` columns whose class means differ most, in their own order."""
-    between = (counts.T @ x) ** 2 / counts.sum(0)[:, None]
-    return np.sort(np.argsort(-between.sum(0), kind="stable")[:MAX_INPUTS])
+    """At most `MAX_INPUTS` columns, in their own order: those that credibly matter, then the first.
+
+    Choosing among the rest by their class means would pick out what fits the noise.
+    """
+    room = int(np.clip(counts.sum() / _ROWS_AN_INPUT, _LEAST_INPUTS, MAX_INPUTS))
+    if x.shape[1] <= room:
+        return np.arange(x.shape[1])
+    noise = np.minimum(inflations(x, counts)[0], _DOUBTFUL)
+    count = min(max(room, (noise < _DOUBTFUL).sum()), MAX_INPUTS)
+    return np.sort(np.argsort(noise, kind="stable")[:count])
 
 
 def _standardised(
@@ -97,20 +109,22 @@ class _Proposal(NamedTuple):
 
 def _descended(
     head: Training,
-    linear: Float[np.ndarray, "n k"],
+    linear: Float[np.ndarray, "n j"],
     logs: Float[np.ndarray, "n k"],
     options: Options,
 ) -> _Proposal:
     from .descent import descend
 
-    given = plan.padded_rows((linear if options.linear else linear[:, :0], logs, head.counts))
+    width = plan.searched_inputs(max(linear.shape[1], logs.shape[1]))
+    wide = (plan.padded(a.T, width * bool(a.size)).T for a in (linear, logs))
+    given = plan.padded_rows((*wide, head.counts))
     units = jax.device_get(descend(jax.random.key(options.random_state), *given, options.max_units))
     record = [
         {"units": int(size), "charged_gbic": float(value)}
         for size, value in zip(units.sizes, units.values, strict=True)
     ]
-    has_linear, ridge = options.linear and bool(units.has_linear), units.lam * head.totals.sum()
-    return _Proposal(units.exponents, has_linear, float(ridge), record=record)
+    has_linear, ridge = bool(units.has_linear), units.lam * head.totals.sum()
+    return _Proposal(units.exponents[:, : logs.shape[1]], has_linear, float(ridge), record=record)
 
 
 def _evolved(head: Training, logs: Float[np.ndarray, "n k"], options: Options) -> _Proposal:
@@ -124,7 +138,7 @@ def _evolved(head: Training, logs: Float[np.ndarray, "n k"], options: Options) -
     settings = {"generations": int(best.generations), "fitness": float(best.fitness)}
     if options.search == "network":
         return _Proposal(best.exponents, False, settings=settings, weights=best.weights)
-    return _Proposal(best.exponents, options.linear, settings=settings)
+    return _Proposal(best.exponents, True, settings=settings)
 
 
 def search(data: Training, options: Options) -> Found:
@@ -133,33 +147,41 @@ def search(data: Training, options: Options) -> Found:
     ranges = input_ranges(data.x, options.search != "gradient")
     linear = _standardised(ranges, ranges.exponents, np.ones(inputs, bool), head).columns(head.x)
     columns = _screen(linear[:, : data.scaler.plain], head.counts)
-    linear, logs = on_grid(linear[:, columns]), on_grid(ranges.logs(head.x)[:, columns])
+    # A category, or any input with two values, is a shift and has no power. A network has no shifts.
+    powered = ((data.x > data.x.min(0)) & (data.x < data.x.max(0))).any(0) | (
+        options.search == "network"
+    )
+    straight = columns[options.linear | ~powered[columns]]
+    logs = on_grid(ranges.logs(head.x)[:, columns]) * powered[columns]
     data.notify("searching for product units")
-    if not len(columns):
-        proposal = _Proposal(np.zeros((options.max_units, 0)), False)
+    if not powered[columns].any() and (options.search != "gradient" or not len(columns)):
+        proposal = _Proposal(np.zeros((options.max_units, len(columns))), True)
     elif options.search == "gradient":
-        proposal = _descended(head, linear, logs, options)
+        proposal = _descended(head, on_grid(linear[:, straight]), logs, options)
     else:
         proposal = _evolved(head, logs, options)
     exponents = np.zeros((options.max_units, inputs))
     # Four digits are all that a reader needs, and the printed formula is then the model itself.
     exponents[:, columns] = [[float(f"{value:.4g}") for value in row] for row in proposal.exponents]
-    offered = np.isin(np.arange(inputs), columns) & proposal.has_linear
+    exponents *= powered
+    offered = np.isin(np.arange(inputs), straight) & proposal.has_linear
     terms = _standardised(ranges, exponents, offered, data)
     settings = {"search": options.search} | (proposal.settings or {})
     if proposal.weights is not None:
-        return _network_alone(terms, proposal.weights, settings)
+        return _network_alone(terms, proposal.weights, settings, data)
     trials, trial = _fitted(data, terms, columns, proposal.ridge, options)
     settings["units"] = int(trial.term.terms[1].exponents.any(1).sum())
-    return trials.finish(trial, settings, proposal.record or [])
+    # An exponent's value is tuned, and so is which input has it.
+    searched = np.count_nonzero(trial.term.terms[1].exponents) * (2 + np.log(max(inputs, 1)))
+    return trials.finish(trial, settings, proposal.record or [])._replace(searched=searched)
 
 
 def _levels(trials: Trials, ridge: float) -> list[Any]:
     """The term for any large categories, at the variance that they have beside linear terms."""
     if not trials.data.categories():
         return []
-    terms = offered(trials.data, linear=True, curves=False)
-    own: Any = fit_effects(trials, terms, RECIPE, 1e-6).terms.terms[-1]
+    columns = offered(data := trials.data, True, np.ones(data.scaler.plain))
+    own: Any = fit_variances(trials, columns, RECIPE, 1e-6).effects(data).terms.terms[-1]
     return [own._replace(gains=own.gains * ridge**0.5)]
 
 
@@ -200,13 +222,18 @@ def _fitted(
     return trials, trial._replace(term=Sum((linear._replace(gains=slopes), units, *levels)))
 
 
-def _network_alone(terms: Any, weights: np.ndarray, settings: dict[str, Any]) -> Found:
+def _network_alone(
+    terms: Any, weights: np.ndarray, settings: dict[str, Any], data: Training
+) -> Found:
     """The evolved network with its own weights. They are no optimum, so it has no criteria or posterior."""
     linear, units = terms.terms
     gains = units.exponents.any(1) * 1.0
+    term = linear + units._replace(means=0 * gains, gains=gains)
+    own = np.insert(weights.astype(float), [1] * len(linear.gains), 0, axis=1)
+    eta = term.log_odds(data.x, own)
     return Found(
-        term=linear + units._replace(means=0 * gains, gains=gains),
-        weights=np.insert(weights.astype(float), [1] * len(linear.gains), 0, axis=1),
+        term=term,
+        weights=own,
         posterior=None,
         criteria=Criteria(*np.full(5, np.nan)),
         lam=0.0,
@@ -214,4 +241,6 @@ def _network_alone(terms: Any, weights: np.ndarray, settings: dict[str, Any]) ->
         route="evolved",
         settings=settings | {"units": int(gains.sum())},
         record=[],
+        rows=LeftOut(eta, eta, *np.zeros((2, data.size))),
+        searched=4.0 * (np.count_nonzero(units.exponents) + np.count_nonzero(weights)),
     )

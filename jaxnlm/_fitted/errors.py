@@ -1,0 +1,73 @@
+"""An error rate that can be quoted, from the left-out predictions of the training rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._model.likelihood import normalise
+
+# Left-out errors are correlated, so their mean varies by up to this many times what independent
+# ones would (Bates, Hastie and Tibshirani 2024).
+_CORRELATION = 1.3
+
+
+class Estimate(NamedTuple):
+    """A figure, and the ends of its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def wilson(share: float, size: float, z: float) -> tuple[float, float]:
+    """Wilson's interval for a share of so many trials."""
+    centre, reach = (
+        share + z * z / (2 * size),
+        z * np.sqrt(share * (1 - share) / size + (z / size) ** 2 / 4),
+    )
+    low, high = np.clip((centre + np.array([-reach, reach])) / (1 + z * z / size), 0, 1)
+    return float(low), float(high)
+
+
+def error_estimate(
+    eta: Float[np.ndarray, "L n"],
+    codes: Int[np.ndarray, " n"],
+    weights: Float[np.ndarray, " n"],
+    groups: Int[np.ndarray, " n"] | None,
+    size: float,
+    pull: float,
+    offsets: Float[np.ndarray, " L"],
+) -> Estimate:
+    """The error on new rows.
+
+    Args:
+        eta: Each row's log odds, had it or its group been left out of the weights' fit.
+        codes: Its class.
+        weights: Its weight.
+        groups: Its group.
+        size: How many independent observations the rows are worth.
+        pull: How far a row's residual moved its own log odds through the choice of the settings.
+            The interval allows for none of that, and for twice as much.
+        offsets: The class weights' part of the log odds.
+    """
+    from scipy.special import stdtrit
+
+    residuals = (codes == np.arange(len(eta))[:, None]) - normalise(eta)[0]
+    eta, shares = eta + offsets[:, None], weights / weights.sum()
+    wrong = [(eta - times * pull * residuals).argmax(0) != codes for times in range(3)]
+    low, value, high = np.clip(np.array(wrong) @ shares, 0, 1)
+    if not offsets.any():
+        # Leaving a row out tips a model that knows nothing against that row's class.
+        low, value, high = np.minimum(
+            [low, value, high], 1 - np.bincount(codes.clip(0), shares).max()
+        )
+    freedom = size
+    if groups is not None:
+        freedom = min(size, 1 / (np.bincount(groups, shares) ** 2).sum())
+        variance = (np.bincount(groups, shares * (wrong[1] - value)) ** 2).sum() / (
+            1 - 1 / max(freedom, 2)
+        )
+        size = min(size, value * (1 - value) / variance) if variance else size
+    z = _CORRELATION * stdtrit(max(freedom - 1, 1), 0.975)
+    return Estimate(float(value), wilson(low, size, z)[0], wilson(high, size, z)[1])
