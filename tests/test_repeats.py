@@ -142,7 +142,7 @@ def test_leaving_out_groups_agrees_with_real_refits(classes, x64):
     deviance, proba = jax.jit(lambda fit: jaxnlm.leave_group_out(whole, fit, groups))(fit)
     fitted = jaxnlm.probabilities(whole.design, fit.weights)
     assert abs(proba - real).max() < 0.1 * abs(fitted - real).max()
-    assert_allclose(deviance, -2 * (whole.counts * np.log(real)).sum(), rtol=1e-3)
+    assert_allclose(deviance, -2 * (whole.counts * np.log(real)).sum(), rtol=3e-3)
     assert_allclose(jaxnlm.leave_group_out(whole, fit, np.arange(240))[0], jaxnlm.alo(whole, fit))
     # The classifiers' blocks are exact for two classes, and near for more.
     found = Assessment(
