@@ -7,8 +7,8 @@ from jaxtyping import Float, Int
 
 from .._model.likelihood import normalise
 
-# Left-out errors are correlated, so their mean varies by up to this many times what independent
-# ones would (Bates, Hastie and Tibshirani 2024).
+# Left-out errors are correlated, so a binomial interval is too narrow (Bates, Hastie and Tibshirani
+# 2024). The factor that widens it is our own choice.
 _CORRELATION = 1.3
 
 

@@ -131,8 +131,8 @@ def _distances(places: Float[Array, "n q"]) -> Float[Array, "n n"]:
 
 
 def _distances_back(places: Float[Array, "n q"], pull: Float[Array, "n n"]) -> tuple[Array]:
-    # Autodiff would reduce once for each column, which takes a hundred times as long. So would
-    # this, nearly, with fewer rows a step or with the transposes fused into it.
+    # Autodiff would reduce once for each column, which takes dozens of times as long. With 8 rows
+    # a step in place of 16, this takes six times as long.
     columns = jax.lax.optimization_barrier(places.T)
 
     def add(total: Array, rows: tuple[Array, ...]) -> tuple[Array, None]:
