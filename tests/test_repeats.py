@@ -154,3 +154,10 @@ def test_leaving_out_groups_agrees_with_real_refits(classes, x64):
         abs(by_blocks - proba).mean()
         < (1e-4 if classes == 2 else 0.25) * abs(fitted - proba).mean()
     )
+
+
+def test_a_count_of_people_is_no_identifier():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"child_num": rng.integers(7, size=400), "z": rng.normal(size=400)})
+    y = frame["child_num"] + rng.logistic(size=400) > 3
+    assert NLMClassifier(structure="linear").fit(frame, y).feature_importances_[0] > 0.7

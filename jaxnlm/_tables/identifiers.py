@@ -50,8 +50,9 @@ def repeating_role(
     values, places = np.unique(cells[known], return_inverse=True)
     if len(values) < _LEAST_SUBJECTS or known.sum() < _LEAST_ROWS:
         return None
-    # A few words under "subject" are more likely school subjects.
-    if personal and (len(values) >= _LEAST_ROWS or personal[1] != words):
+    # A few values under "subject" or "child_num" are more likely school subjects, or a count.
+    certain = personal and (personal[1] is None or personal[2] in ("id", "code", "name"))
+    if certain or (personal and len(values) >= _LEAST_ROWS):
         return "subject"
     codes, weights = codes[known], weights[known] / weights[known].sum()
     cell_weights = np.bincount(
