@@ -11,7 +11,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from helpers import python, smooth
+from helpers import smooth
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
@@ -24,7 +24,6 @@ LABELS = np.array(["=1+1", "-1", "NA"])
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JAXNLM_NO_CACHE", "1")
 
     def run(line, status=0):
         monkeypatch.setattr(sys, "argv", ["jaxnlm", *line.split()])
@@ -124,6 +123,7 @@ def test_workbooks_and_parquet_in_and_out(run, frame):
         ("fit ragged.csv -t kind -o m.npz", "line 42 has 6 fields"),
         ("fit clean.csv -t kind -o typo.csv", "cannot be written as .csv"),
         ("predict m.npz clean.csv -o out.xls", "cannot be written as .xls"),
+        ("fit clean.csv -t kind -o locked.npz", "read-only"),
         ("predict m.npz clean.csv", "not a jaxnlm model"),
     ],
 )
@@ -134,10 +134,31 @@ def test_a_mistake_gets_one_line_and_changes_nothing(run, frame, tmp_path, line,
     frame.assign(kind=["Yes", "YES", "No"] * 30).to_csv("cased.csv", index=False)
     (tmp_path / "ragged.csv").write_text(text(frame).replace("\n040,", "\n040,7,"))
     (tmp_path / "m.npz").write_text("old")
+    (tmp_path / "locked.npz").touch(0o444)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     message = run(line, status=1)
     assert cause in message and message.count("\n") == 1
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_groups_counts_and_declared_kinds(run, frame):
+    frame.assign(ward=np.arange(90) // 3, zone=np.arange(90) % 4).to_csv("t.csv", index=False)
+    facts = json.loads(run("fit t.csv -t kind -o m.npz --json --group ward --kind zone=category"))
+    assert facts["repeats"]["groups"] == 30 and "4 levels" in str(facts["columns"])
+    dead = np.arange(10, 190, 20)
+    pd.DataFrame({"dose": dead / 7, "alive": 200 - dead, "dead": dead}).to_csv("c", index=False)
+    facts = json.loads(run("fit c -t alive,dead -o m.npz --json --repeats counts"))
+    assert facts["totals"] == [990, 810] and facts["repeats"]["dispersion"] == 1
+    assert json.loads(run("evaluate m.npz c --json"))["error"] == pytest.approx(0.25, abs=0.02)
+
+
+def test_predictions_keep_classes_and_ids_as_they_are(run, frame):
+    ids = [str(10**19 + k) for k in range(90)]
+    frame.assign(id=ids, kind=["AA", "Aa", "aa"] * 30).to_csv("t.csv", index=False)
+    run("fit t.csv -t kind -o m.npz")
+    run("predict m.npz t.csv --id id -o out.parquet")
+    out = pd.read_parquet("out.parquet")
+    assert [*out] == ["id", "prediction", "AA", "Aa", "aa"] and out["id"].tolist() == ids
 
 
 def test_a_saved_index_is_not_an_input(run, frame):
@@ -170,26 +191,6 @@ def test_verify_holds_and_can_fail(run, monkeypatch):
 
 def test_the_demo(run):
     assert float(re.search(r"error +([\d.]+)%", run("demo").split("Held-out")[1])[1]) < 8
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="sets the cache folder by XDG_CACHE_HOME")
-def test_a_second_fit_from_standard_input_compiles_nothing(frame, tmp_path):
-    listings = []
-    for rows in (90, 80):
-        python(
-            "from jaxnlm._cli.main import main; main()",
-            "fit",
-            "-",
-            "-t",
-            "kind",
-            "-o",
-            tmp_path / "m.npz",
-            input=text(frame[:rows]),
-            env=os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAXNLM_NO_CACHE": "0"},
-        )
-        listings.append(set((tmp_path / "jaxnlm").glob("*-cache")))
-    assert listings[0] and listings[0] == listings[1]
-    assert (tmp_path / "jaxnlm").stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")

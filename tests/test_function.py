@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 
 import jaxnlm
 from jaxnlm import NLMClassifier
-from jaxnlm._fitted.drift import Widening
+from jaxnlm._fitted.extent import Widening
 from jaxnlm.verify import check_model
 
 
@@ -57,7 +57,7 @@ def test_the_function_reads_encoded_text(blobs, x64):
 def test_draws_have_the_spread_of_plain_laplace_intervals(classes, x64):
     x, y, _ = smooth(500, classes)
     model = NLMClassifier().fit(x, y)
-    model.model_.widening = Widening(1.0, 1.0, 0.0, 0.0, np.zeros(2), 0.0)
+    model.model_.widening = Widening(1.0, 1.0, 0.0, 0.0, np.zeros(2), 0.0, 0.0)
     drawn = jax.jit(model.draws(4000))(x[:40])
     assert drawn.shape == (4000, 40, classes)
     gaps = np.quantile(drawn, [0.16, 0.84], axis=0) - model.predict_interval(x[:40], 0.68)
@@ -103,7 +103,7 @@ def test_exact_criteria_of_streamed_rows_and_their_refusal(monkeypatch, x64):
     model = NLMClassifier(20, exact=True).fit(x, y)
     stated = list(model.summary().facts["criteria"].values())
     assert_allclose(stated, jaxnlm.criteria(*model.problem(x, y)), rtol=1e-7)
-    monkeypatch.setattr("jaxnlm._runtime.process.free_memory", lambda: 2**27)
+    monkeypatch.setattr("jaxnlm._runtime.memory.free_memory", lambda: 2**27)
     with pytest.raises(MemoryError, match="exact criteria"):
         NLMClassifier(300, exact=True).fit(*smooth(900, 8)[:2])
 

@@ -64,7 +64,7 @@ def mixed():
 
 
 WORKER = """
-import os, sys
+import os, sys, time
 import jax, numpy as np
 from test_scale import mixed
 import jaxnlm, jaxnlm._runtime.plan, jaxnlm._classifiers.trials
@@ -77,6 +77,10 @@ jax.distributed.initialize(
 jaxnlm._runtime.plan.SAMPLE_ROWS = 900
 x, y = mixed()
 own = np.array_split(np.argsort(y), [1000])[rank]  # unequal shares, each lacking some class
+if mode == "raise" and rank == 1:
+    y = np.where(np.arange(3000) == own[0], np.nan, y)
+if mode == "run" and rank == 1:
+    time.sleep(3)
 if mode == "die" and rank == 1:
     jaxnlm._classifiers.trials.Trials.fit = lambda *_: os._exit(9)
 model = jaxnlm.NLMClassifier(distributed=True).fit(x.iloc[own], y[own])
@@ -115,6 +119,11 @@ def test_two_processes_match_one(tmp_path, monkeypatch):
     first, second = (np.load(tmp_path / f"{k}.npy") for k in range(2))
     assert (first == second).all()
     assert_allclose(first, jaxnlm.NLMClassifier().fit(x, y).predict_proba(x), atol=2e-3)
+
+
+def test_an_error_in_one_process_is_named_in_both(tmp_path):
+    for errors, status in launch(tmp_path, "raise"):
+        assert status != 0 and "is missing (NaN)" in errors, errors[-2000:]
 
 
 def test_a_dead_process_is_an_error_not_a_hang(tmp_path):

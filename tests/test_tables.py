@@ -1,4 +1,5 @@
 import datetime
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,21 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxnlm
-from jaxnlm._tables.categories import find_levels, text_sizes
-from jaxnlm._tables.parsing import Unreadable, read_cells
+from jaxnlm._tables.categories import find_levels
+from jaxnlm._tables.table import as_table
+from jaxnlm._tables.values import read_values
+
+
+def read_cells(cells):
+    return read_values(as_table({"a": cells}), 0)
+
+
+def linear(**options):
+    return jaxnlm.NLMClassifier(structure="linear", **options)
+
+
+def treatments(model):
+    return {own["name"]: own["treatment"] for own in model.summary().facts["columns"]}
 
 
 @pytest.fixture
@@ -34,9 +48,9 @@ def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tm
     for model, table in zip(models, tables[::-1], strict=True):
         assert_allclose(model.predict_proba(table), models[0].predict_proba(columns), atol=1e-6)
     assert models[0].score(columns, blobs[1]) > 0.95
-    treatments = {c["name"]: c["treatment"] for c in models[0].summary().facts["columns"]}
-    assert list(treatments) == list(columns)
-    assert "identifier" in treatments["customer_id"] and "free text" in treatments["note"]
+    found = treatments(models[0])
+    assert list(found) == list(columns)
+    assert "identifier" in found["customer_id"] and "free text" in found["note"]
     unseen = frame.drop(columns=["note", "customer_id"]).assign(colour="mauve", size=None)
     with pytest.warns(UserWarning, match="'colour' has categories"):
         assert_allclose(models[0].predict_proba(unseen).sum(1), 1)
@@ -54,10 +68,12 @@ def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tm
         (["6:00", "18:00", "12:00 am", "3:00 pm"], [0.25, 0.75, 0, 0.625]),
         (["13/01/1970", "02/01/1970"], [12, 1]),
         (["1/13/1970", "2 jan 1970", "1970-01-03t12:00:00"], [12, 1, 2.5]),
+        (["1970-01-02 12:00 UTC+3", "1970-01-02 07:00 EST"], [1.375, 1.5]),
+        (["<4.9", "5.91", "7.5", ">10"], [4.851, 5.91, 7.5, 10.1]),
     ],
 )
 def test_text_is_read_as_numbers_and_dates(cells, values):
-    assert_allclose(read_cells(cells, np.ones(len(cells))).values, values)
+    assert_allclose(read_cells(cells).values, values)
 
 
 @pytest.mark.parametrize(
@@ -67,18 +83,19 @@ def test_text_is_read_as_numbers_and_dates(cells, values):
         (["01/02/2020", "03/04/2020"], "day first"),
         (["59:10", "1:02:30"], "h:mm:ss"),
         (["1.5", "2.5", "3.5o"], "not a number"),
+        (["20/01/45", "20/01/77"], "write the century"),
+        (["2020-01-01 10:00 IST", "2020-01-02 10:00 IST"], "write its offset"),
     ],
 )
 def test_doubtful_text_is_refused(cells, message):
-    with pytest.raises(Unreadable, match=message):
-        read_cells(cells, np.ones(len(cells)))
+    with pytest.raises(ValueError, match=message):
+        read_cells(cells)
 
 
 def test_a_few_codes_are_a_category():
-    assert read_cells(["2", "4", "more"], np.ones(3)) is None
-    assert read_cells(["no", "yes"], np.ones(2)) is None
     tickets = [str(k) for k in range(60)] + [f"pc {k}" for k in range(20)]
-    assert read_cells(tickets, np.ones(80)) is None
+    for cells in (["2", "4", "more"], ["no", "yes"], tickets, ["1_11", "11_1"]):
+        assert read_cells(cells).kind == "category"
 
 
 @pytest.mark.parametrize(
@@ -91,7 +108,7 @@ def test_categories_that_look_alike_stay_apart(values, blobs):
 
 def test_case_is_kept_only_where_nothing_else_tells_codes_apart():
     def levels(cells):
-        return find_levels("c", text_sizes(np.array(cells, object), np.ones(len(cells))), False)
+        return find_levels("c", Counter(cell or "" for cell in cells), False)
 
     assert levels(["AA", "Aa", "aa"] * 30 + ["unknown"]) == ("AA", "Aa", "aa")
     assert levels(["Yes", "Yes", "yes", None] * 30) == ("Yes",)
@@ -138,7 +155,83 @@ def test_raw_penguins(Classifier, shared):
     ].any()
 
 
-def test_a_column_that_was_empty_in_training_is_never_read(blobs):
-    frame = pd.DataFrame({"a": blobs[0][:, 0], "later": np.nan})
-    model = jaxnlm.NLMClassifier(structure="linear").fit(frame, blobs[1])
-    assert (model.predict_proba(frame.assign(later="Y")) == model.predict_proba(frame)).all()
+def test_unused_columns_are_never_read(blobs):
+    frame = pd.DataFrame({"a": blobs[0][:, 0], "later": np.nan, "same": 1})
+    frame = frame.assign(lists=[[k] for k in range(90)], key=[2**70 + k for k in range(90)])
+    model = linear().fit(frame, blobs[1])
+    for new in (frame.assign(later="Y", same="text", key=[{}] * 90), frame[["a"]]):
+        assert (model.predict_proba(new) == model.predict_proba(frame)).all()
+
+
+def test_a_masked_value_is_missing(blobs):
+    x, y = blobs
+    mask = np.arange(180).reshape(90, 2) % 7 == 0
+    masked, gapped = np.ma.array(np.where(mask, 1e6, x), mask=mask), np.where(mask, np.nan, x)
+    expected = linear().fit(gapped, y).predict_proba(gapped)
+    assert_allclose(linear().fit(masked, y).predict_proba(masked), expected)
+
+
+def test_whole_numbers_name_columns_too(blobs):
+    frame = pd.DataFrame(blobs[0])
+    model = linear().fit(frame, blobs[1])
+    for same in (frame[[1, 0]], blobs[0]):
+        assert_allclose(model.predict_proba(same), model.predict_proba(frame))
+
+
+def test_an_index_in_another_order_gets_a_warning(blobs):
+    with pytest.warns(UserWarning, match="same index in different orders"):
+        linear().fit(pd.DataFrame(blobs[0]), pd.Series(blobs[1])[::-1])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [True, False, "unknown"],
+        [1, 2.5, "more"],
+        ["007", "7b", "08"],
+        [2**60 + k for k in range(3)],
+    ],
+    ids=str,
+)
+def test_a_row_does_not_depend_on_its_batch(values, blobs):
+    cells = [values[k] for k in blobs[1]]
+    model = linear().fit(pd.DataFrame({"a": cells}), blobs[1])
+    alone = [model.predict(pd.DataFrame({"a": [cell]}))[0] for cell in values]
+    assert alone == [0, 1, 2]
+
+
+def test_kinds_can_be_declared(Classifier, blobs):
+    table = {"code": np.array([10, 30, 20])[blobs[1]], "text": blobs[1].astype(str), "a": blobs[1]}
+    assert "category" in treatments(linear().fit(table, blobs[1]))["text"]
+    kinds = {"code": "category", "text": "number", "a": "ignore"}
+    found = treatments(Classifier(kinds=kinds).fit(table, blobs[1]))
+    assert found["code"] == "category, 3 levels" and "ignored" in found["a"]
+    assert "category" not in found["text"]
+    with pytest.raises(ValueError, match="did you mean 'code'"):
+        Classifier(kinds={"cod": "category"}).fit(table, blobs[1])
+
+
+def test_the_fit_names_what_it_drops_imputes_or_retypes(columns, blobs):
+    columns |= {"dose": ["<0.5", "n/a", "1.5"] * 30, "zip": ["01", "02"] * 45}
+    with pytest.warns(UserWarning, match="how the columns were read") as caught:
+        model = linear().fit(columns, blobs[1])
+    for words in (
+        "'note' is no input",
+        "'secret remark 0'",
+        "'<0.5'",
+        "'n/a'",
+        "'zip' has leading",
+    ):
+        assert words in str(caught[0].message)
+    assert "read as the median" in treatments(model)["size"]
+
+
+def test_an_ordered_category_keeps_its_order(blobs, tmp_path):
+    order = ["low", "mid", "high"]
+    frame = pd.DataFrame({"a": pd.Categorical.from_codes(blobs[1], order, ordered=True)})
+    jaxnlm.save(linear().fit(frame, blobs[1]), tmp_path / "m")
+    model = jaxnlm.load(tmp_path / "m")
+    assert "low < mid < high" in treatments(model)["a"]
+    assert [
+        own.get_text() for own in jaxnlm.plots.effects(model, frame).axes[0].get_xticklabels()
+    ] == order

@@ -1,5 +1,7 @@
 """From what a search found to a model, with its facts."""
 
+import warnings
+
 import jax
 import numpy as np
 from jaxtyping import Array, Float
@@ -10,13 +12,14 @@ from .._model.likelihood import normalise
 from .._model.newton import Status
 from .._runtime import plan
 from .._runtime.compiling import program
+from .._tables.kinds import DECLARED, GROUPS, example
+from .._tables.table import Table
 from .._terms.additive import CategoryTerm
-from .._terms.product import product_parts
 from .._terms.term import Sum, Term
 from .honesty import error_facts, widening_of
 from .training import Found, Prepared, Training
 
-_SLOPE_ROWS = 160
+_SLOPE_ROWS, _MOST_LEVELS, _MOST_CHANGES = 160, 12, 50
 
 
 def described(
@@ -27,20 +30,35 @@ def described(
     target: str | None,
 ) -> Model:
     """The model, with what its intervals and its summary need."""
-    data, places, schema, extent, dropped, targets, evidence, subject = prepared
+    data, places, (schema, _, dropped, *_), extent, targets, evidence, subject = prepared
     counts = data.counts * (data.totals / data.counts.sum(0))
     squares = _squared_effects(found, data.head(max(_SLOPE_ROWS, len(data.totals))))
     effects = np.bincount(data.scaler.owners, squares, len(schema.columns)).astype(float)
     errors = error_facts(data, found, counts, offsets[np.argsort(places)])
     widening = widening_of(data, found, counts, effects, errors["settings_pull"])
     fitted = found.term, found.weights, found.posterior, extent, widening
-    model = Model(targets.classes, places, offsets, schema, data.scaler, *fitted, {})  # type: ignore[typeddict-item]
+    present = np.searchsorted(targets.labels, targets.classes)
+
+    def by_label(values: np.ndarray, absent: float) -> np.ndarray:
+        every = np.full(len(targets.labels), absent, values.dtype)
+        every[present] = values
+        return every
+
+    model = Model(
+        targets.labels,
+        by_label(places, len(places)),
+        by_label(offsets, 0),
+        schema,
+        data.scaler,
+        *fitted,
+        {},  # type: ignore[typeddict-item]
+    )
     model.facts = plain(
         {
             "model": name,
             "target": target,
-            "classes": [str(label) for label in targets.classes.tolist()],
-            "totals": (targets.totals * evidence.dispersion).tolist(),
+            "classes": [str(label) for label in targets.labels.tolist()],
+            "totals": by_label(targets.totals * evidence.dispersion, 0).tolist(),
             "weights": evidence.reading,
             "repeats": {
                 "dispersion": evidence.dispersion,
@@ -92,19 +110,28 @@ def _columns(model: Model, effects: np.ndarray, dropped: dict[str, str]) -> list
     """What was done with each column, and its share of the importance."""
     scaler, columns = model.scaler, model.schema.columns
     importance = np.sqrt(effects) / (np.sqrt(effects).sum() or 1)
-    used = varying = set(scaler.owners.tolist())
-    gaps = set(scaler.flag_sources[np.isnan(scaler.flag_codes)].tolist())
-    if parts := product_parts(model.term):
-        in_formula = (parts[0].gains != 0) | parts[1].exponents.any(0)
-        used = {*scaler.owners[in_formula].tolist(), *scaler.code_sources.tolist()}
+    used, varying, extent = set(model.used), set(model.varying), model.extent
 
     def treatment(k: int) -> str:
         if k not in used:
             return "not in the formula" if k in varying else "ignored: constant"
-        count = len(columns[k].levels)
-        kind = f"category, {count} level{'s' * (count > 1)}" if count else columns[k].kind
-        kind += ", in separate ranges" * (k in scaler.flag_sources[scaler.flag_above])
-        return kind + (", missing values flagged" if k in gaps else "")
+        _, _, kind, levels, _, order = columns[k]
+        words = [kind, *[f"{len(levels)} level{'s' * (len(levels) > 1)}"] * bool(levels)]
+        if order:
+            words.append(
+                " < ".join(
+                    [levels[code] for code in order[:_MOST_LEVELS]]
+                    + ["…"] * (len(order) > _MOST_LEVELS)
+                )
+            )
+        words += [f"{extent.unknown[k]:.1%} of rows in rarer ones"] * bool(extent.unknown[k])
+        words += ["in separate ranges"] * (k in scaler.flag_sources[scaler.flag_above])
+        if extent.gaps[k]:
+            filled = (
+                "" if levels else f", read as the median, {columns[k].shown(extent.typical[k])}"
+            )
+            words.append(f"missing values flagged ({extent.gaps[k]:.1%}{filled})")
+        return ", ".join(words)
 
     kept: list[ColumnFacts] = [
         {"name": c.name, "treatment": treatment(k), "importance": float(importance[k])}
@@ -114,3 +141,26 @@ def _columns(model: Model, effects: np.ndarray, dropped: dict[str, str]) -> list
         {"name": name, "treatment": f"ignored: {why}", "importance": 0.0}
         for name, why in dropped.items()
     ]
+
+
+def warn_of_changes(model: Model, prepared: Prepared, table: Table) -> None:
+    """Name each column that was dropped or retyped. The examples are for the user, and not for the file."""
+    schema, _, dropped, changes, _ = prepared.columns
+    varying, places = set(model.varying), {table.name(k): k for k in range(table.shape[1])}
+    constant = [own.name for k, own in enumerate(schema.columns) if k not in varying]
+    named = table.names and not table.numbered
+    lines = [
+        f"{name!r} is no input ({why}{example(table.column(places[name]))})"
+        for name, why in (dropped | dict.fromkeys(constant if named else (), "constant")).items()
+        if why not in (DECLARED, GROUPS) or name == prepared.subject
+    ]
+    lines += [f"{name!r} {change}" for name, change in changes.items() if change]
+    if lines:
+        more = [f"and {len(lines) - _MOST_CHANGES} more, in the summary"] * (
+            len(lines) > _MOST_CHANGES
+        )
+        warnings.warn(
+            f"how the columns were read: {'; '.join(lines[:_MOST_CHANGES] + more)}. "
+            "To decide otherwise, declare a column's kind (kinds=, --kind)",
+            stacklevel=4,
+        )

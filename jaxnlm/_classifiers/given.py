@@ -14,7 +14,7 @@ from .._model.fitting import FINE
 from .._model.likelihood import probabilities
 from .._model.newton import Status
 from .._model.problem import Problem
-from .._runtime import plan, process
+from .._runtime import memory, plan
 from .._runtime.arrays import is_inexact
 from .._runtime.compiling import program
 from .._select.drivers import lbfgs
@@ -41,7 +41,7 @@ def _on_host(term: Term) -> Term:
 
 def _trials(data: Training, term: Term, exact: bool) -> Trials:
     few = term.design(data.x[:2])
-    process.require_memory(data.fit_bytes(few.shape[1]), "use terms with fewer columns")
+    memory.require_memory(data.fit_bytes(few.shape[1]), "use terms with fewer columns")
     x = plan.repeated(data.x, plan.bucket(data.size))
     if not np.allclose(
         few, in_full(compiled_design(term, x)[: len(few)]), 1e-4, 1e-6, equal_nan=True

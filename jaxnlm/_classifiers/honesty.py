@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._fitted.drift import Widening
 from .._fitted.errors import error_estimate
+from .._fitted.extent import Widening
 from .._model.likelihood import normalise
 from .._runtime import plan
 from .._tables.clumps import standardised
@@ -28,6 +28,8 @@ _MISFIT, _FLEXIBLE_MISFIT, _UNSEEN = 0.3, 0.07, (1.8, 1.4)
 _KINSHIP = 0.4
 # The misfit of a rigid model grows with its log odds; and `Widening.skew` for overlapping classes.
 _RELATIVE, _SKEW = 0.4, 0.1
+# Few rows check a column's effect in its tails; see `Widening.tails`.
+_TAILS = 2.0
 _FREQUENCIES, _CURVED, _PAIRED = 4, 48, 16
 
 
@@ -85,6 +87,7 @@ def widening_of(
         relative=0 if flexible else _RELATIVE * misfit / (1 + misfit),
         effects=2 * effects + 1e-9 * np.isin(np.arange(len(effects)), owners),
         skew=_SKEW + 0.8 * (1 - inward),
+        tails=_TAILS,
     )
 
 
@@ -138,7 +141,8 @@ def _misfit(
     curves = np.cos(np.pi * np.arange(2, 2 + _FREQUENCIES, dtype=np.float32)[:, None, None] * ranks)
     curves = np.concatenate(curves - curves.mean(1, keepdims=True), 1)
     first, second = np.triu_indices(min(_PAIRED, x.shape[1]), 1)
-    total, prior = 0.0, (_FLEXIBLE_MISFIT if flexible else _MISFIT) * min(len(order) / 8, 8) ** 0.5
+    total, width = 0.0, min(len(order) / 8, 8)
+    prior = _FLEXIBLE_MISFIT * max(width, width**0.5) if flexible else _MISFIT * width**0.5
     for features in (slopes, curves, slopes[:, first] * slopes[:, second]):
         lengths, bent = (features**2).sum(1), features * bends[:, None]
         size = (len(proba) - 1) * ((bent.T @ bent) ** 2).sum()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._model.criteria import check_criterion
-from .._runtime import plan, process
+from .._runtime import memory, plan
 from .._tables.scaling import Style
 from .._terms.term import Term
 from . import given, paper as paper_search
@@ -35,6 +35,8 @@ def _switches(options: Any) -> None:
 
 def _seed(random_state: Any) -> int:
     """None is 0: a fit never draws on NumPy's global generator."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4))
     _whole("random_state", seed := 0 if random_state is None else random_state, 0, 2**32 - 1)
     return int(seed)
 
@@ -63,10 +65,10 @@ def gaussian(options: default.Options, recipe: default.Recipe = default.RECIPE) 
             )
         m = min(data.scaler.plain, data.size) + plan.centre_counts(data.size, options.n_basis)[0]
         remedy = "lower n_basis" if options.n_basis else "use fewer columns or classes"
-        process.require_memory(data.fit_bytes(m), f"{remedy}, or free some memory")
+        memory.require_memory(data.fit_bytes(m), f"{remedy}, or free some memory")
 
         def affordable(m: int) -> bool:
-            return not data.group.max(not process.has_memory(data.fit_bytes(m)))
+            return not data.group.max(not memory.has_memory(data.fit_bytes(m)))
 
         return default_search.search(data, options, affordable, recipe)
 
@@ -110,7 +112,7 @@ def paper(options: paper_search.Options) -> Method:
 
     def search(data: Training) -> Found:
         needed = plan.exact_bytes(len(data.x), max(sizes), len(data.totals))
-        process.require_memory(needed, "lower n_basis, or use the default method")
+        memory.require_memory(needed, "lower n_basis, or use the default method")
         return paper_search.search(data, sizes, options)
 
     return Method("Kawano–Konishi", Style(), search, sorted_classes=options.as_printed)
@@ -135,7 +137,7 @@ def product_units(options: product.Options) -> Method:
         networks = (
             160 * options.population * options.max_units * terms * (options.search != "gradient")
         )
-        process.require_memory(
+        memory.require_memory(
             data.fit_bytes(terms) + networks,
             "use fewer columns or classes, or a smaller population",
         )

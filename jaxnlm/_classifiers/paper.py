@@ -9,6 +9,7 @@ import numpy as np
 from .._model.criteria import GIC_LEAST_LAMBDA, Criterion
 from .._model.penalty import ridge_penalty
 from .._runtime import plan
+from .._runtime.compiling import program
 from .._select.sweep import sweep
 from .._terms.clusters import basis_from_centres, kmeans_basis
 from .._terms.gaussian import GaussianBasis, stack_bases
@@ -36,25 +37,39 @@ class Options(NamedTuple):
     exact: bool = False
 
 
+@program("m", "clustering", "printed")
+def _cluster(
+    seed: Any, x: Any, counts: Any, m: int, clustering: Clustering, printed: bool
+) -> GaussianBasis:
+    weights, key = counts.sum(1), jax.random.key(seed)
+    placed = kmeans_basis if clustering == "kmeans" else online_som_basis
+    basis = som_basis(x, m, weights) if clustering == "som" else placed(key, x, m, weights)
+    return basis_from_centres(x, basis.centres, weights, shrink=False) if printed else basis
+
+
+@program("criterion", "printed")
+def _sweep(
+    bases: Any, x: Any, counts: Any, nus: Any, lams: Any, criterion: Criterion, printed: bool
+) -> Any:
+    penalty = ridge_penalty(max(len(basis.centres) for basis in bases), not printed)
+    return sweep(stack_bases(bases), x, counts, nus, lams, penalty, criterion)
+
+
 def search(data: Training, sizes: Sequence[int], options: Options) -> Found:
     """The model with the least criterion over m, ν and λ."""
     clustering, criterion, printed = options.centres, options.criterion, options.as_printed
     x, counts = jax.device_put(plan.padded_rows((data.x, data.counts)))
-    weights, key = counts.sum(1), jax.random.key(options.random_state)
 
     def cluster(m: int) -> GaussianBasis:
         data.notify(f"clustering with m = {m}")
-        placed = kmeans_basis if clustering == "kmeans" else online_som_basis
-        basis = som_basis(x, m, weights) if clustering == "som" else placed(key, x, m, weights)
-        return basis_from_centres(x, basis.centres, weights, shrink=False) if printed else basis
+        return _cluster(options.random_state, x, counts, int(m), clustering, printed)
 
     floor = 0.99 * GIC_LEAST_LAMBDA if criterion == "gic" and not printed else 0
     nus = _NUS if options.nus is None else np.asarray(options.nus, float)
     lams = _LAMS[floor <= _LAMS] if options.lams is None else np.asarray(options.lams, float)
-    bases = stack_bases([cluster(m) for m in sizes])
-    penalty = ridge_penalty(max(sizes), not printed)
+    bases = [cluster(m) for m in sizes]
     data.notify("sweeping ν and λ")
-    table = jax.device_get(sweep(bases, x, counts, nus, lams, penalty, criterion))
+    table = jax.device_get(_sweep(bases, x, counts, nus, lams, criterion, printed, effort="full"))
     chosen, nu, fit, *_ = table.best
     if not fit.converged:
         raise RuntimeError(f"no candidate model could be fitted: {fit.message}")

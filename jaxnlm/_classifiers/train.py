@@ -1,27 +1,28 @@
 """The one path from a user's table to a fitted model, whichever search finds it."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from .._fitted.drift import extent_of
+from .._fitted.extent import extent_of
 from .._fitted.model import Model
 from .._model.newton import Status
-from .._runtime import plan, process
-from .._runtime.cluster import Cluster, Group
+from .._runtime import memory, plan, process
+from .._runtime.cluster import Group, joined
 from .._runtime.plan import MAX_ROWS, padded_rows
+from .._tables.kinds import GROUPS, Wishes, infer_schema
 from .._tables.repeats import Repeats, evidence_in
 from .._tables.sample import chunks, column_ranges, select
 from .._tables.scaling import Style, fit_scaler
-from .._tables.schema import infer_schema, subject_groups
-from .._tables.table import Table, listed
-from .._tables.targets import Targets, class_offsets, observations, read_targets
-from .describe import described
+from .._tables.table import Table
+from .._tables.targets import Targets, class_offsets, observations, read_groups, read_targets
+from .._tables.text import listed
+from .describe import described, warn_of_changes
 from .training import Found, Prepared, Training, on_grid
 
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS, _NO_WISHES = 1.0, Wishes()
 
 
 class Method(NamedTuple):
@@ -44,23 +45,22 @@ def prepare(
     method: Method,
     group: Group,
     notify: Callable[[str], None],
-    keep: Collection[str] = (),
+    wishes: Wishes = _NO_WISHES,
     repeats: Repeats = "auto",
     usual: float = 1.0,
 ) -> Prepared:
     """Encode, sample and scale a table. `usual` is what an ordinary row counts, once that is known."""
     style, given = method.style, targets
-    schema, matrix, dropped, subject = infer_schema(
-        table, targets.divided(usual, 1), group, keep, style.constants
-    )
+    columns = infer_schema(table, targets.divided(usual, 1), group, wishes, style.constants)
+    schema, matrix, dropped, _, subject = columns
     if subject is not None and targets.groups is None:
-        targets = targets._replace(groups=subject_groups(table, subject))
-    process.require_memory(plan.sample_bytes(*matrix.shape), "use fewer columns")
+        targets = targets._replace(groups=read_groups(table.column(subject), table, False))
+    memory.require_memory(plan.sample_bytes(*matrix.shape), "use fewer columns")
     bounds = column_ranges(matrix, targets, group, schema, table)
     chosen = select(matrix, targets, *bounds, group)
     order = np.sort(chosen.order) if method.sorted_classes else chosen.order
     scaler, places = fit_scaler(chosen.rows, schema, style), np.argsort(order)
-    process.require_memory(
+    memory.require_memory(
         32 * len(chosen.rows) * (len(scaler.owners) + len(places)),
         "use fewer columns, categories or classes",
     )
@@ -81,14 +81,14 @@ def prepare(
     evidence = evidence_in(chosen, inputs[:, : scaler.plain], targets, repeats)
     if usual == 1 and evidence.usual >= 2 and any(column.levels for column in schema.columns):
         # Copies must not make a rare category, or an identifier, look common.
-        return prepare(table, given, method, group, notify, keep, repeats, evidence.usual)
+        return prepare(table, given, method, group, notify, wishes, repeats, evidence.usual)
     targets = targets.divided(evidence.dispersion, evidence.one_observation)
     name = (
         table.name(subject)
         if subject is not None and given.groups is None and evidence.reading == "groups"
         else None
     )
-    dropped |= {name: "it gives the groups"} if name else {}
+    dropped |= {name: GROUPS} if name else {}
     data = Training(
         x=on_grid(inputs) if style.standardised else inputs,
         counts=counts / evidence.dispersion,
@@ -100,13 +100,13 @@ def prepare(
         group=group,
         notify=notify,
         groups=evidence.groups,
+        held=len(matrix),
     )
     return Prepared(
         data,
         places,
-        schema,
+        columns,
         extent_of(chosen.rows, bounds, schema),
-        dropped,
         targets,
         evidence,
         name,
@@ -122,31 +122,30 @@ def train(
     *,
     verbose: bool = False,
     target: str | None = None,
-    keep: Collection[str] = (),
+    wishes: Wishes = _NO_WISHES,
     groups: Any = None,
     repeats: Repeats = "auto",
 ) -> Model:
-    """Fit a model to a table and its labels, whose column is named `target`.
-
-    The columns named in `keep` are used even if they look like identifiers.
-    """
+    """Fit a model to a table and its labels, whose column is named `target`."""
     if repeats not in get_args(Repeats):
         raise ValueError(f"repeats must be one of {listed(get_args(Repeats))}, not {repeats!r}")
-    rows = observations(x, y, sample_weight, groups)
-    table = rows.table
-    if table.shape[0] > MAX_ROWS:
-        raise ValueError(f"X has {table.shape[0]:,} rows, over the limit of {MAX_ROWS:,} a process")
-    with process.fitting(), _progress(verbose) as notify:
-        group = Cluster() if method.distributed else Group()
+    with process.fitting(), joined(method.distributed) as group, _progress(verbose) as notify:
+        table = (rows := observations(x, y, sample_weight, groups)).table
+        if table.shape[0] > MAX_ROWS:
+            raise ValueError(
+                f"X has {table.shape[0]:,} rows, over the limit of {MAX_ROWS:,} a process"
+            )
         targets = read_targets(rows, group, target or "y", repeats)
         offsets = class_offsets(class_weight, targets)
-        prepared = prepare(table, targets, method, group, notify, keep, repeats)
+        prepared = prepare(table, targets, method, group, notify, wishes, repeats)
         found = method.search(prepared.data)
         if found.status != Status.CONVERGED or not np.isfinite(found.weights).all():
             raise RuntimeError(
                 f"no candidate model could be fitted: {Status(found.status).message}"
             )
-        return described(prepared, found, offsets, method.name, target)
+        model = described(prepared, found, offsets, method.name, target)
+    warn_of_changes(model, prepared, table)
+    return model
 
 
 @contextlib.contextmanager

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._fitted.drift import Extent
+from .._fitted.extent import Extent
 from .._model.criteria import Criteria
 from .._model.posterior import Posterior
 from .._runtime import plan
 from .._runtime.cluster import Group
+from .._tables.kinds import Inferred
 from .._tables.repeats import Evidence
 from .._tables.scaling import Scaler
-from .._tables.schema import Schema
 from .._tables.targets import Targets
 from .._terms.additive import CategoryTerm
 from .._terms.term import Term
@@ -43,6 +43,7 @@ class Training(NamedTuple):
         group: The processes, each of which holds the same sample.
         notify: Is told of each step taken.
         groups: The group that each row is left out with; None if each is left out alone.
+        held: How many rows `blocks` gives.
     """
 
     x: Float[np.ndarray, "n p"]
@@ -55,6 +56,7 @@ class Training(NamedTuple):
     group: Group
     notify: Callable[[str], None]
     groups: Int[np.ndarray, " n"] | None = None
+    held: int = 0
 
     @property
     def size(self) -> int:
@@ -83,15 +85,13 @@ class Prepared(NamedTuple):
 
     Attributes:
         places: The labels' columns in the counts.
-        dropped: Why each column that is not read was dropped.
         subject: The column that was found to give the groups.
     """
 
     data: Training
     places: np.ndarray
-    schema: Schema
+    columns: Inferred
     extent: Extent
-    dropped: dict[str, str]
     targets: Targets
     evidence: Evidence
     subject: str | None

@@ -18,7 +18,7 @@ from .._model.likelihood import log_odds, misfit, normalise
 from .._model.posterior import Posterior, odds_against_rest, posterior_of
 from .._model.problem import White
 from .._model.rows import Curvature, HostRows, StreamedRows
-from .._runtime import plan, process
+from .._runtime import memory, plan
 from .._runtime.compiling import Program, program
 from .._terms.term import Term
 from .._terms.white import Part, joined, parts_of, rounded, white_part, working_dtype
@@ -175,7 +175,7 @@ class Trials:
         lent = trial.curvature if isinstance(trial.curvature, ClassBlocks) else None
         if route == "exact":
             needed = plan.exact_bytes(data.size, start.shape[1], len(data.totals))
-            process.require_memory(needed, "lower n_basis, or do without exact criteria")
+            memory.require_memory(needed, "lower n_basis, or do without exact criteria")
             lent = None if isinstance(problem.design, Coded) else lent
             problem = problem._replace(design=in_full(problem.design))
         rows = HostRows(problem, data.totals.sum(), False, data.groups is not None)
@@ -193,7 +193,8 @@ class Trials:
         return self._trial(*trial[:3], rows, start, (steps, route), FINE, lent)
 
     def _passes(self, trial: Trial, sample: Design) -> Any:
-        data, passes, rows = self.data, 0, plan.streamed_rows(dense_part(sample).shape[1])
+        data, passes = self.data, 0
+        rows = plan.streamed_rows(data.held, dense_part(sample).shape[1], data.x.shape[1])
         dtype = working_dtype(
             sample.dtype, trial.white.transform.blocks, trial.ridge / data.totals.sum()
         )

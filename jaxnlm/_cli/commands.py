@@ -18,16 +18,21 @@ from .._classifiers import methods, paper
 from .._classifiers.default import recipe as default
 from .._classifiers.product import search as product
 from .._classifiers.train import Method, prepare, train
+from .._fitted.drift import oddities
 from .._fitted.model import Model
 from .._fitted.storage import load, save
 from .._report.scores import Scores, score
+from .._runtime import threads
 from .._runtime.cluster import Group
-from .._tables.files import require_folder
-from .._tables.reading import read_table
-from .._tables.schema import read_numbers
-from .._tables.table import Table, as_text, fold, listed, matcher
-from .._tables.targets import observations, read_labels, read_targets
-from .._tables.writing import write_table
+from .._runtime.files import require_writable
+from .._tables.cells import distinct
+from .._tables.kinds import Wishes
+from .._tables.reading import Source, blank_columns, read_parts, read_table
+from .._tables.table import Table
+from .._tables.targets import Counts, observations, read_labels, read_targets
+from .._tables.text import as_text, fold, listed, matcher
+from .._tables.values import read_values
+from .._tables.writing import Columns, write_table
 
 _TABLE_ENDINGS = {".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods"}
 
@@ -51,7 +56,7 @@ def _check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
             raise ValueError(
                 f"{path} is an input, and will not be overwritten: choose another name"
             )
-        require_folder(path)
+        require_writable(path)
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("--out and --report name the same file")
 
@@ -64,7 +69,8 @@ def _refuse_ending(path: str, endings: set[str], what: str) -> None:
 
 def _labels(table: Table, position: int) -> np.ndarray:
     """A column of labels, in which only an empty cell is missing: a class may be named NA."""
-    return np.array([cell or None for cell in table.column(position)], object)
+    texts, places = distinct(table.column(position))
+    return np.array([text or None for text in texts], object)[places]
 
 
 def _listed_columns(table: Table, given: tuple[str, ...]) -> list[int]:
@@ -87,8 +93,8 @@ def _refuse_respellings(labels: np.ndarray) -> None:
 def _target(table: Table, positions: list[int]) -> Any:
     """A column of labels, or a table of counts."""
     if len(positions) > 1:
-        counts = [read_numbers(table, k, "number").values for k in positions]
-        return Table(tuple(map(table.name, positions)), np.column_stack(counts))
+        counts = [read_values(table, k, "number").values for k in positions]
+        return Counts(np.column_stack(counts), [*map(table.name, positions)])
     _refuse_respellings(labels := _labels(table, positions[0]))
     return labels
 
@@ -110,12 +116,13 @@ def _show(result: Any, data: Any, as_json: bool) -> None:
 
 
 def fit(
-    data: str,
+    data: Source,
     target: str,
     out: str,
     kind: str,
     drop: tuple[str, ...],
     keep: tuple[str, ...],
+    kinds: tuple[str, ...],
     weight: str | None,
     group: str | None,
     repeats: Any,
@@ -123,26 +130,29 @@ def fit(
     report: str | None,
     seed: int,
     quiet: bool,
-    decimal: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
     method = _method(kind, seed, options)
     if "-" in (out, report):
         raise ValueError("the model and the report need file names, not -")
-    _check_outputs([data], [out, report])
+    _check_outputs([data.path], [out, report])
     for path in filter(None, (out, report)):
         _refuse_ending(path, _TABLE_ENDINGS, "a model or a report")
-    table = read_table(data, [target, *filter(None, [group])], decimal)
+    table = read_table(data)
     targets, unused = _listed_columns(table, (target,)), _listed_columns(table, drop)
     weights = groups = None
     if weight is not None:
         unused.append(table.find(weight))
-        weights = read_numbers(table, unused[-1], "number").values
+        weights = read_values(table, unused[-1], "number").values
     if group is not None:
         unused.append(table.find(group))
         groups = table.column(unused[-1])
     inputs, labels = table.without([*targets, *unused]), _target(table, targets)
+    pairs = (own.rpartition("=")[::2] for own in kinds)
+    declared = {
+        table.name(k): own for names, own in pairs for k in _listed_columns(table, (names,))
+    }
     with _stoppable():
         model = train(
             method,
@@ -152,7 +162,7 @@ def fit(
             class_weight,
             verbose=not quiet,
             target=",".join(map(table.name, targets)),
-            keep=[table.name(k) for k in _listed_columns(table, keep)],
+            wishes=Wishes([table.name(k) for k in _listed_columns(table, keep)], declared),
             groups=groups,
             repeats=repeats,
         )
@@ -173,54 +183,57 @@ def summary(model: str, as_json: bool) -> None:
     _summarise(load(model), as_json)
 
 
-def _read_for(model: Model, data: str, also: tuple[str, ...], decimal: str | None) -> Table:
-    """A table for a model. The category 007 is not 7, nor is 1.234 plain after decimal commas."""
-    verbatim = [c.name for c in model.schema.columns if c.levels or c.spelling == ","]
-    return read_table(data, [*also, *verbatim], decimal)
-
-
 def _inputs(model: Model, table: Table, others: list[int]) -> Table:
     """A model fitted to an array finds its columns by position, so other columns must go."""
     as_it_is = model.schema.named or table.shape[1] == model.schema.width
-    return table if as_it_is else table.without(others)
+    return table if as_it_is else table.without([*others, *blank_columns(table)])
 
 
 def predict(
     model: str,
-    data: str,
+    data: Source,
     out: str,
     carry: tuple[str, ...],
     interval: float | None,
-    decimal: str | None,
     as_json: bool,
 ) -> None:
-    _check_outputs([model, data], [out])
+    _check_outputs([model, data.path], [out])
     _refuse_ending(out, {".xls", ".ods", ".npz"}, "predictions")
-    fitted = load(model)
-    table = _read_for(fitted, data, carry, decimal)
-    if table.empty_lines and not carry:
+    fitted, rows, odd, empty = load(model), 0, np.zeros((), int), list[int]()
+    names = [as_text(label) for label in fitted.classes_.tolist()]
+
+    def predictions(table: Table) -> Columns:
+        nonlocal rows, odd
+        carried = [table.find(name) for name in carry]
+        matrix = fitted.schema.encode(inputs := _inputs(fitted, table, carried), fitted.used)
+        rows, odd = rows + len(matrix), odd + oddities(matrix, fitted.schema, fitted.extent)
+        proba = fitted.proba_of(matrix, inputs)
+        columns: Columns = [(table.name(k), table.column(k)) for k in carried]
+        columns += [
+            ("prediction", fitted.classes_[proba.argmax(1)]),
+            *zip(names, proba.T, strict=True),
+        ]
+        if interval is not None:
+            lower, upper = fitted.interval_of(matrix, interval, inputs)
+            titles = [f"{name} {side}" for side in ("lower", "upper") for name in names]
+            columns += zip(titles, [*lower.T, *upper.T], strict=True)
+        return columns
+
+    with threads.shared_work():
+        write_table(map(predictions, read_parts(data, empty)), out, as_json)
+    fitted.warn_of(odd, rows)
+    if empty and not carry:
         warnings.warn(
-            f"the empty rows on line {listed(table.empty_lines)} get no prediction: "
+            f"the empty rows on line {listed(empty)} get no prediction: "
             "use --id to match the others to their rows",
             stacklevel=1,
         )
-    carried = [table.find(name) for name in carry]
-    inputs = _inputs(fitted, table, carried)
-    proba = fitted.predict_proba(inputs)
-    names = [as_text(label) for label in fitted.classes_.tolist()]
-    columns = [(table.name(k), table.column(k)) for k in carried]
-    columns += [("prediction", fitted.classes_[proba.argmax(1)]), *zip(names, proba.T, strict=True)]
-    if interval is not None:
-        lower, upper = fitted.predict_interval(inputs, interval)
-        titles = [f"{name} {side}" for side in ("lower", "upper") for name in names]
-        columns += zip(titles, [*lower.T, *upper.T], strict=True)
-    write_table(columns, out, as_json)
 
 
-def evaluate(model: str, data: str, target: str | None, decimal: str | None, as_json: bool) -> None:
+def evaluate(model: str, data: Source, target: str | None, as_json: bool) -> None:
     fitted = load(model)
     target = target or fitted.facts["target"] or "label"
-    table = _read_for(fitted, data, (target,), decimal)
+    table = read_table(data)
     position = table.find(target)
     labels = read_labels(_labels(table, position), table, target)
     proba = fitted.predict_proba(_inputs(fitted, table, [position]))
@@ -231,11 +244,11 @@ def _show_scores(scores: Scores, as_json: bool) -> None:
     _show(scores, scores._asdict(), as_json)
 
 
-def _check_table(data: str, target: str) -> Any:
+def _check_table(data: Source, target: str) -> Any:
     from .._terms.som import som_basis
     from ..verify import check_basis
 
-    table = read_table(data, [target])
+    table = read_table(data)
     position, group = table.find(target), Group()
     inputs = table.without([position])
     targets = read_targets(observations(inputs, _labels(table, position)), group, target)
@@ -247,7 +260,7 @@ def _check_table(data: str, target: str) -> Any:
     return check_basis(basis, rows.x, rows.counts, 4.0, 1e-2)
 
 
-def verify(data: str | None, target: str, as_json: bool) -> None:
+def verify(data: Source | None, target: str, as_json: bool) -> None:
     from ..verify import check_examples
 
     with _stoppable():

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from functools import reduce
 from typing import Any
 
 import click
@@ -11,11 +12,30 @@ import click
 _INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _MODEL = click.Path(exists=True, dir_okay=False)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_decimal = click.option(
-    "--decimal",
-    type=click.Choice([".", ","]),
-    help="The decimal mark, where the file leaves it unclear.",
-)
+_SPELLING = [
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, where the file leaves it unclear.",
+    ),
+    click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy"]),
+        callback=lambda _, __, order: {"dmy": "day first", "mdy": "month first"}.get(order),
+        help="The order of dates such as 01/02/2024.",
+    ),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        help="The encoding of a text file, such as cp1250.  [default: guessed]",
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
+]
+
+
+def _spelling(command: Any) -> Any:
+    """The options that say how DATA is written."""
+    return reduce(lambda own, option: option(own), _SPELLING[::-1], command)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -34,16 +54,19 @@ def cli(no_cache: bool) -> None:
       jaxnlm predict model.npz new.csv
       jaxnlm evaluate model.npz test.csv
 
-    Tables are CSV, TSV, Parquet or xlsx files, or - for standard input.
+    Tables are CSV, TSV, Parquet, xlsx, xls or ods files, or - for standard input.
     """
 
 
 def _run(name: str, options: dict[str, Any]) -> None:
-    from .._runtime.compiling import keep_compiled_programs
+    from .._tables.reading import Source
     from . import commands
 
-    if not click.get_current_context().find_root().params["no_cache"]:
-        keep_compiled_programs()
+    if click.get_current_context().find_root().params["no_cache"]:
+        os.environ["JAXNLM_NO_CACHE"] = "1"
+    written = [options.pop(name, None) for name in Source._fields[1:]]
+    if options.get("data"):
+        options["data"] = Source(options["data"], *written)
     with warnings.catch_warnings():
         warnings.showwarning = lambda text, *_, **__: click.echo(
             f"jaxnlm: warning: {text}", err=True
@@ -78,6 +101,13 @@ def _run(name: str, options: dict[str, Any]) -> None:
 )
 @click.option(
     "--keep", multiple=True, metavar="COLUMN", help="Use a column that looks like an identifier."
+)
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    metavar="COLUMN=KIND",
+    help="Declare a column a number, a date or a category. May be repeated.",
 )
 @click.option("--weight", metavar="COLUMN", help="A column of sample weights.")
 @click.option(
@@ -125,7 +155,7 @@ def _run(name: str, options: dict[str, Any]) -> None:
 @click.option("--max-units", type=int, help="For product units.")
 @click.option("--seed", type=int, default=0, help="For product units and the paper's clusterings.")
 @click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
-@_decimal
+@_spelling
 @_json
 def fit(**options: Any) -> None:
     """Fit a model to DATA, save it and print its summary."""
@@ -152,7 +182,7 @@ def fit(**options: Any) -> None:
 @click.option(
     "--interval", type=float, metavar="LEVEL", help="Add bounds on each probability, such as 0.95."
 )
-@_decimal
+@_spelling
 @_json
 def predict(**options: Any) -> None:
     """Predict the rows of DATA: a label, then a probability for each class."""
@@ -165,7 +195,7 @@ def predict(**options: Any) -> None:
 @click.option(
     "--target", "-t", metavar="COLUMN", help="The column of labels.  [default: as in the fit]"
 )
-@_decimal
+@_spelling
 @_json
 def evaluate(**options: Any) -> None:
     """Score a model on labelled DATA: error, log loss and the confusion matrix."""
@@ -185,6 +215,7 @@ def summary(**options: Any) -> None:
 @click.option(
     "--target", "-t", metavar="COLUMN", default="label", help="The column of labels in DATA."
 )
+@_spelling
 @_json
 def verify(**options: Any) -> None:
     """Check the formulas against autodiff, integration and refits.

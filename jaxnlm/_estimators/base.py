@@ -16,6 +16,7 @@ from .._fitted.model import Model
 from .._fitted.summary import Summary
 from .._model.fitting import Fit
 from .._model.problem import Problem
+from .._tables.kinds import Wishes
 from .._tables.table import as_table
 from .._tables.targets import observations
 
@@ -25,6 +26,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     class_weight: Any
     keep: Sequence[str]
+    kinds: Any
     repeats: Any
     verbose: bool
 
@@ -53,31 +55,28 @@ class Classifier(ClassifierMixin, BaseEstimator):
             route_: "exact", "matrix-free", "streamed", or "evolved" for a network alone.
             feature_importances_: Each column's share of the importance.
         """
-        method, table = self._method(), as_table(X)
-        name = getattr(y, "name", None)
+        method, name = self._method(), getattr(y, "name", None)
         if np.shape(np.asarray(y))[1:] == (1,):
             y = column_or_1d(y, warn=True)
         model = train(
             method,
-            table,
+            X,
             y,
             sample_weight,
             self.class_weight,
             verbose=self.verbose,
             target=name if isinstance(name, str) else None,
-            keep=[self.keep] if isinstance(self.keep, str) else self.keep,
+            wishes=Wishes([self.keep] if isinstance(self.keep, str) else self.keep, self.kinds),
             groups=groups,
             repeats=self.repeats,
         )
-        self.model_, self.classes_, self.n_features_in_ = model, model.classes_, table.shape[1]
+        self.model_, self.classes_, self.n_features_in_ = model, model.classes_, model.schema.width
         self.search_, self.route_ = model.facts["search"], model.facts["route"]
         importance = {column["name"]: column["importance"] for column in model.facts["columns"]}
-        self.feature_importances_ = np.array(
-            [importance[table.name(k)] for k in range(table.shape[1])]
-        )
+        self.feature_importances_ = np.array([importance[own] for own in model.column_names])
         self.__dict__.pop("feature_names_in_", None)
-        if table.names is not None:
-            self.feature_names_in_ = np.array(table.names, object)
+        if model.schema.named and not as_table(X).numbered:
+            self.feature_names_in_ = np.array(model.column_names, object)
         return self
 
     @property

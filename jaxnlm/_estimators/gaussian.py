@@ -1,6 +1,6 @@
 """`NLMClassifier`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from .._classifiers import methods, paper
@@ -29,6 +29,8 @@ class NLMClassifier(Classifier):
             rows, and the saved model holds them.
         class_weight: None, "balanced" or a dict. It shifts the intercepts after the fit.
         keep: Names of columns to use even if they look like identifiers or row numbers.
+        kinds: A dict from a column's name or position to "number", "date", "category" or "ignore",
+            which overrules what its cells suggest.
         repeats: What repeated rows and whole weights are: real "counts"; "copies", which are no new
             evidence; or, for weights, "importance". With "auto" the data decide, and the summary says how.
         precision: "mixed" may hold a large design in float32; "float64" never does.
@@ -59,13 +61,14 @@ class NLMClassifier(Classifier):
         min_cluster_size: int = 3,
         class_weight: Any = None,
         keep: Sequence[str] = (),
+        kinds: Mapping[Any, str] | None = None,
         repeats: str = "auto",
         precision: str = "mixed",
         distributed: bool = False,
         exact: bool = False,
         terms: Any = None,
         method: str = "auto",
-        random_state: int | None = 0,
+        random_state: Any = 0,
         as_printed: bool = False,
         nus: Any = None,
         lams: Any = None,
@@ -81,6 +84,7 @@ class NLMClassifier(Classifier):
         self.min_cluster_size = min_cluster_size
         self.class_weight = class_weight
         self.keep = keep
+        self.kinds = kinds
         self.repeats = repeats
         self.precision = precision
         self.distributed = distributed
@@ -109,7 +113,7 @@ class NLMClassifier(Classifier):
             centres: "som" (batch), "online-som" or "kmeans".
             criterion: "gbic", "gic" or "alo".
             random_state: Seeds the last two clusterings.
-            others: `class_weight`, `keep`, `repeats`, `exact` and `verbose`; and these three.
+            others: `class_weight`, `keep`, `kinds`, `repeats`, `exact` and `verbose`; and these three.
             as_printed: Use C = I with the last label as the reference, widths that are not shrunk,
                 and no floor on λ under GIC.
             nus: The grid of ν; by default 0.5 to 64.
@@ -139,7 +143,7 @@ class NLMClassifier(Classifier):
 
     def _refuse_others(self, what: str, *applying: str) -> None:
         """An option that would be ignored is a mistake."""
-        always = "class_weight", "keep", "repeats", "method", "random_state", "verbose"
+        always = "class_weight", "keep", "kinds", "repeats", "method", "random_state", "verbose"
         for name, usual in vars(NLMClassifier()).items():
             value = getattr(self, name)
             changed = value is not None if usual is None else value != usual

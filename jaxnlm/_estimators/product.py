@@ -1,6 +1,6 @@
 """`ProductUnitClassifier`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class ProductUnitClassifier(Classifier):
         significance: The level of the likelihood-ratio test in backward elimination.
         class_weight: None, "balanced" or a dict. It shifts the intercepts after the fit.
         keep: Names of columns to use even if they look like identifiers or row numbers.
+        kinds: A dict from a column's name or position to "number", "date", "category" or "ignore",
+            which overrules what its cells suggest.
         repeats: What repeated rows and whole weights are: real "counts"; "copies", which are no new
             evidence; or, for weights, "importance". With "auto" the data decide, and the summary says how.
         random_state: Seeds the search.
@@ -44,8 +46,9 @@ class ProductUnitClassifier(Classifier):
         significance: float = 0.15,
         class_weight: Any = None,
         keep: Sequence[str] = (),
+        kinds: Mapping[Any, str] | None = None,
         repeats: str = "auto",
-        random_state: int | None = 0,
+        random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
         self.search = search
@@ -56,6 +59,7 @@ class ProductUnitClassifier(Classifier):
         self.significance = significance
         self.class_weight = class_weight
         self.keep = keep
+        self.kinds = kinds
         self.repeats = repeats
         self.random_state = random_state
         self.verbose = verbose

@@ -17,7 +17,7 @@ from .._terms.product import ProductTerm
 from .._terms.radial import RadialTerm
 from .._terms.spline import SplineBasis
 from .._terms.term import Computed, Constant, Penalized, Selected, Sum, Term
-from .drift import Extent, Widening
+from .extent import Extent, Widening
 
 # The names are part of the format.
 KINDS: dict[str, Any] = {

@@ -14,16 +14,16 @@ from .._model.likelihood import log_odds, misfit, normalise, with_reference
 from .._model.posterior import Posterior
 from .._model.problem import Problem
 from .._model.rows import HostRows
-from .._runtime import process
+from .._runtime import memory, process
 from .._runtime.arrays import AnyArray, namespace
 from .._runtime.cluster import Group
 from .._runtime.compiling import Program
 from .._runtime.plan import padded
 from .._tables.clumps import clumps_of, standardised
 from .._tables.sample import chunks, refuse_infinite, row_hashes
-from .._tables.schema import subject_groups
-from .._tables.table import Table, listed
+from .._tables.table import Table
 from .._tables.targets import observations, read_groups, read_labels, read_weights
+from .._tables.text import listed
 from .._terms.white import joined, parts_of, white_part
 from .errors import Estimate, error_estimate
 from .predictor import Predictor
@@ -142,10 +142,10 @@ def _training_rows(
         raise ValueError(
             f"the model was not fitted to the labels {listed(set(labels[unknown].tolist()))}"
         )
-    matrix = model.schema.encode(table)
-    keys = np.concatenate([row_hashes(block) for _, block in chunks(matrix)]) + codes.astype(
-        np.uint64
-    )
+    matrix = model.schema.encode(table, model.varying)
+    keys = np.concatenate(
+        [row_hashes(block[:, model.varying]) for _, block in chunks(matrix)]
+    ) + codes.astype(np.uint64)
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
     amounts = np.minimum(np.bincount(copies, weights)[copies], given.one_observation)
     return _Rows(table, matrix, codes, weights, amounts, first[copies], groups)
@@ -170,10 +170,13 @@ def _problem(
 ) -> tuple[Problem, Fit]:
     matrix, _ = np.asarray(rows.matrix, float), model.laplace
     refuse_infinite(matrix, 0, model.schema, rows.table)
-    counts = (rows.codes[:, None] == np.arange(len(model.classes_))) * weights[:, None]
-    free, (terms, lams) = with_reference(model.weights)[model.places], parts_of(model.term)
+    counts = (rows.codes[:, None] == model.present) * weights[:, None]
+    free, (terms, lams) = (
+        with_reference(model.weights)[model.places[model.present]],
+        parts_of(model.term),
+    )
     needed = 24 * len(matrix) * model.dense_width
-    process.require_memory(needed, "the whole design must be held, so fit to fewer rows")
+    memory.require_memory(needed, "the whole design must be held, so fit to fewer rows")
     x = model.scaler.transform(matrix)
     problem, transform = joined([white_part(term, x, float) for term in terms], lams, counts)
     white = (free[:-1] - free[-1]) @ transform.inverse()
@@ -192,7 +195,7 @@ def training_problem(model: Predictor, x: Any, y: Any, sample_weight: Any) -> tu
     apart = real or model.facts["repeats"]["groups"]
     weights = rows.weights if apart else np.bincount(rows.copies, rows.weights, len(rows.codes))
     with process.fitting():
-        process.require_memory(
+        memory.require_memory(
             24 * len(weights) * model.weights.shape[1], "a Problem holds its whole design"
         )
         problem, fit = _problem(model, rows, weights)
@@ -207,7 +210,8 @@ def _groups(model: Predictor, rows: _Rows) -> Int[np.ndarray, " n"] | None:
         return np.unique(read_groups(rows.groups, rows.table), return_inverse=True)[1]
     if repeats["column"]:
         return np.unique(
-            subject_groups(rows.table, rows.table.find(repeats["column"])), return_inverse=True
+            read_groups(rows.table.column(rows.table.find(repeats["column"])), rows.table, False),
+            return_inverse=True,
         )[1]
     if model.facts["weights"] == "groups":
         raise ValueError("the model was fitted with groups: pass the same ones")
@@ -236,7 +240,7 @@ def leave_one_out(model: Predictor, x: Any, y: Any, sample_weight: Any, groups: 
     """`Model.leave_one_out`."""
     rows = _training_rows(model, x, y, sample_weight, groups)
     (_, _, codes, weights, amounts, *_), (term, own, _) = rows, model.parameters
-    posterior, classes, deviances = model.laplace, np.arange(len(model.classes_)), []
+    posterior, classes, deviances = model.laplace, np.arange(len(model.present)), []
 
     def block(inputs: np.ndarray, span: slice) -> Array:
         counts = (model.places[codes[span], None] == classes) * weights[span, None]
@@ -250,8 +254,9 @@ def leave_one_out(model: Predictor, x: Any, y: Any, sample_weight: Any, groups: 
     _require_fitted_to(model, codes, weights, sum(map(float, deviances)))
     if (groups := _groups(model, rows)) is not None:
         with process.fitting():
-            eta = _without_groups(model, rows, groups)
+            eta[model.present] = _without_groups(model, rows, groups)
     pull = model.facts["settings_pull"]
+    eta[model.places > len(model.weights)] = -np.inf
     estimate = error_estimate(eta, codes, weights, groups, weights.sum(), pull, model.offsets)
     proba = normalise(eta + model.offsets[:, None])[0].T
     return LeaveOneOut(proba, influence.sum(0), leverage.sum(0), codes, weights, estimate)

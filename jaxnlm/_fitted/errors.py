@@ -55,13 +55,12 @@ def error_estimate(
 
     residuals = (codes == np.arange(len(eta))[:, None]) - normalise(eta)[0]
     eta, shares = eta + offsets[:, None], weights / weights.sum()
-    wrong = [(eta - times * pull * residuals).argmax(0) != codes for times in range(3)]
-    low, value, high = np.clip(np.array(wrong) @ shares, 0, 1)
-    if not offsets.any():
-        # Leaving a row out tips a model that knows nothing against that row's class.
-        low, value, high = np.minimum(
-            [low, value, high], 1 - np.bincount(codes.clip(0), shares).max()
-        )
+    chosen = [(eta - times * pull * residuals).argmax(0) for times in range(3)]
+    wrong = [own != codes for own in chosen]
+    # Leaving a row out tips a model that knows nothing against that row's class. Such a model
+    # errs as often as its answers would in any other order.
+    true, given = (np.bincount(own.clip(0), shares, len(eta)) for own in (codes, chosen[0]))
+    low, value, high = np.clip(np.array(wrong) @ shares, 0, max(float(1 - true @ given), 0))
     freedom = size
     if groups is not None:
         freedom = min(size, 1 / (np.bincount(groups, shares) ** 2).sum())

@@ -51,7 +51,7 @@ def _level_effects(
     if isinstance(last, CategoryTerm):
         parts = np.split(contrasts @ model.weights[:, -last.levels :], last.sizes.cumsum()[:-1], 1)
         for k, gain, part in zip(model.scaler.code_sources, last.gains, parts, strict=True):
-            name, _, _, levels, _ = model.schema.columns[k]
+            name, _, _, levels, *_ = model.schema.columns[k]
             effects = [
                 dict(zip(levels, (gain * row).round(7).tolist(), strict=True)) for row in part
             ]
@@ -80,7 +80,8 @@ def _against_references(
     for k in np.setdiff1d(scaler.flag_sources[marks], scaler.code_sources):
         inputs = len(scaler.sources) + np.flatnonzero(marks & (scaler.flag_sources == k))
         if np.isin(inputs, used).all():
-            first, *others = 1 + np.searchsorted(used, inputs)
+            order = list(model.schema.columns[k].order) or slice(None)
+            first, *others = 1 + np.searchsorted(used, inputs[order])
             combinations[0] += combinations[first]
             combinations[others] -= combinations[first]
             combinations[first] *= -1
@@ -89,7 +90,7 @@ def _against_references(
 
 
 def formula(model: Predictor) -> str:
-    """The log odds against the last class, with each coefficient's standard error."""
+    """The log odds against the last class, or of two the first, with each coefficient's standard error."""
     if not (parts := product_parts(model.term)):
         raise ValueError("only a product-unit model has a formula")
     linear, units = parts
@@ -122,10 +123,11 @@ def formula(model: Predictor) -> str:
         lines.append(f"u{len(lines) + 1} = " + " * ".join(factors))
 
     terms, combinations = _against_references(model, used, terms, combinations, names)
-    free = np.eye(len(model.places))[model.places]
+    shown = model.present[:: -1 if len(model.present) == 2 else 1]
+    free, offsets = np.eye(len(shown))[model.places[shown]], model.offsets[shown]
     contrasts = (free[:-1] - free[-1])[:, :-1]
     coefficients = contrasts @ model.weights[:, : 1 + len(gains)] @ combinations.T
-    coefficients[:, 0] += model.offsets[:-1] - model.offsets[-1]
+    coefficients[:, 0] += offsets[:-1] - offsets[-1]
     errors = None
     if model.posterior is not None:
         errors = np.sqrt(
@@ -133,7 +135,7 @@ def formula(model: Predictor) -> str:
                 "ka,tab,kb->kt", contrasts, model.posterior.of_combinations(combinations), contrasts
             )
         )
-    *labels, last = model.classes_.tolist()
+    *labels, last = model.classes_[shown].tolist()
     categories = _level_effects(model, contrasts)
     lines.append("log_odds = {")
     for k, label in enumerate(labels):

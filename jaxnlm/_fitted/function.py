@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from .._model.likelihood import normalise
-from .._runtime.arrays import AnyArray, cast, floating
+from .._runtime.arrays import AnyArray, cast, floating, namespace
 from .._tables.scaling import Scaler
-from .._tables.table import listed
+from .._tables.text import listed
 from .._terms.term import Term, static
 
 
@@ -23,6 +23,16 @@ def proba_of_inputs(
 ) -> Float[AnyArray, "L n"]:
     """Every prediction ends here, whether in NumPy, compiled or under a user's transformation."""
     return normalise(term.log_odds(x, weights) + offsets[:, None])[0]
+
+
+def by_label(
+    rows: Float[AnyArray, "*b l n"], places: Int[AnyArray, " L"]
+) -> Float[AnyArray, "*b L n"]:
+    """A result for each row of the log odds, in the labels' order; zeros for a label that has none."""
+    if len(places) > rows.shape[-2]:
+        xp = namespace(rows, places)
+        rows = xp.concatenate([rows, xp.zeros_like(rows[..., :1, :])], axis=-2)
+    return rows[..., places, :]
 
 
 @jax.tree_util.register_dataclass
@@ -42,7 +52,7 @@ class Function:
 
     term: Term
     weights: Float[AnyArray, "*draws K m"]
-    offsets: Float[AnyArray, " L"]
+    offsets: Float[AnyArray, " l"]
     places: Int[AnyArray, " L"]
     scaler: Scaler
     positions: Int[AnyArray, " c"]
@@ -64,7 +74,7 @@ class Function:
         inputs = own.scaler.transform(jnp.atleast_2d(x)[:, own.positions])
 
         def proba(weights: ArrayLike) -> Array:
-            rows = proba_of_inputs(own.term, weights, own.offsets, inputs)[own.places].T
+            rows = by_label(proba_of_inputs(own.term, weights, own.offsets, inputs), own.places).T
             return rows if x.ndim == 2 else rows[0]
 
         return (proba if own.weights.ndim == 2 else jax.vmap(proba))(own.weights)

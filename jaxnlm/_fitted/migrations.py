@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .codec import decode, encode
-from .drift import Extent, Widening
 from .facts import term_facts
 
 Arrays = dict[str, np.ndarray]
@@ -42,6 +41,10 @@ def _from_1(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     return header | {"version": 2, "parts": parts, "facts": header["facts"] | {"terms": terms}}
 
 
+def _with_fields(node: dict[str, Any], name: str, arrays: Arrays, **fields: Any) -> dict[str, Any]:
+    return node | {"fields": node.get("fields", {}) | encode(fields, name, arrays)["dict"]}
+
+
 def _from_2(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     """Format 2 had plain Laplace intervals, took every count as real, and knew only each number's spread."""
     scaler, facts, count = (
@@ -55,13 +58,17 @@ def _from_2(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
             [-10, 10], scaler.spreads
         )
     gaps[scaler.flag_sources[np.isnan(scaler.flag_codes)]] = 0.5
-    added = {
-        "extent": Extent(
-            low, high, gaps, np.full(count, 0.5), np.zeros(count), np.zeros(count), 1000.0
+    zeros = np.zeros(count)
+    extent = {"low": low, "high": high, "gaps": gaps, "unknown": zeros + 0.5, "means": zeros}
+    widening = {"scale": 1.0, "inward": 1.0, "misfit": 0.0, "relative": 0.0, "skew": 0.0}
+    parts = header["parts"] | {
+        "extent": _with_fields(
+            {"kind": "extent"}, "extent", arrays, **extent, deviations=zeros, rows=1000.0
         ),
-        "widening": Widening(1.0, 1.0, 0.0, 0.0, np.zeros(count), 0.0),
+        "widening": _with_fields(
+            {"kind": "widening"}, "widening", arrays, **widening, effects=zeros
+        ),
     }
-    parts = header["parts"] | {name: encode(part, name, arrays) for name, part in added.items()}
     facts |= {
         "repeats": {
             "dispersion": 1.0,
@@ -77,4 +84,22 @@ def _from_2(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     return header | {"version": 3, "parts": parts, "facts": facts}
 
 
-MIGRATIONS = {1: _from_1, 2: _from_2}
+def _from_3(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    """Format 3 kept no typical row or order of levels, and called any decimal point a spelling."""
+    parts, typical = header["parts"], np.zeros(len(header["columns"]))
+    scaler = decode(parts["scaler"], arrays, {})
+    # Where flags were centred, the commonest level has the lowest offset.
+    levels = np.flatnonzero(~scaler.flag_above & ~np.isnan(scaler.flag_codes))[::-1]
+    levels = levels[np.argsort(-scaler.flag_offsets[levels], kind="stable")]
+    typical[scaler.flag_sources[levels]] = scaler.flag_codes[levels]
+    typical[scaler.sources] = scaler.medians
+    parts["extent"] = _with_fields(parts["extent"], "extent", arrays, typical=typical)
+    parts["widening"] = _with_fields(parts["widening"], "widening", arrays, tails=0.0)
+    columns = [
+        own | {"order": [], "spelling": own.get("spelling", "").strip(".")}
+        for own in header["columns"]
+    ]
+    return header | {"version": 4, "columns": columns}
+
+
+MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -66,7 +66,7 @@ class Model(Predictor):
 
     def as_numbers(self, X: Any) -> Float[np.ndarray, "n columns"]:
         """A table as a `Function` takes it: categories as codes, dates as days, unused columns as NaN."""
-        matrix = self.schema.encode(as_table(X))
+        matrix = self.schema.encode(as_table(X), self.used)
         numbers = np.full((len(matrix), self.schema.width), np.nan)
         numbers[:, [column.position for column in self.schema.columns]] = matrix
         return numbers
@@ -75,8 +75,8 @@ class Model(Predictor):
         """The `Problem` that the model solved, and its `Fit`, for `criteria`, `fit` and the rest.
 
         Pass the data that it was fitted to. The design has a row for each of X's, and the counts a
-        column for each of `classes_`. A kernel design comes whitened, under a ridge, so that it
-        serves in float32 too. Class weights, which only shift the intercepts afterwards, are left out.
+        column for each of `classes_` that had any weight. A kernel design comes whitened, under a ridge,
+        so that it serves in float32 too. Class weights, which only shift the intercepts, are left out.
         The counts are divided by any dispersion, and the first of a row's copies holds them all.
         """
         return training_problem(self, X, y, sample_weight)

@@ -21,10 +21,12 @@ from .._tables.scaling import Scaler
 from .._tables.schema import Schema
 from .._tables.table import Table, as_table
 from .._terms.additive import CategoryTerm
+from .._terms.product import product_parts
 from .._terms.term import Sum, Term
-from .drift import Extent, Widening, warn_of_drift
+from .drift import oddities, warn_of_drift
+from .extent import Extent, Widening
 from .facts import Facts
-from .function import proba_of_inputs
+from .function import by_label, proba_of_inputs
 
 _compiled_proba = Program(proba_of_inputs)
 
@@ -59,7 +61,8 @@ class Predictor:
 
     Attributes:
         classes_: The labels, sorted.
-        places: Each label's row in the log odds, whose order ignores the labels' names.
+        places: Each label's row in the log odds, whose order ignores the labels' names. A label
+            that had no weight has the row after the last, and probability 0.
         offsets: What the class weights add to each label's log odds.
         schema: The columns that the model reads.
         scaler: Turns them into inputs.
@@ -103,13 +106,16 @@ class Predictor:
         return self.interval_of(self._encoded(table), level, table)
 
     def _encoded(self, table: Table) -> Real[np.ndarray, "n c"]:
-        matrix = self.schema.encode(table)
-        warn_of_drift(matrix, self.schema, self.extent, self._used)
+        matrix = self.schema.encode(table, self.used)
+        self.warn_of(oddities(matrix, self.schema, self.extent), len(matrix))
         return matrix
+
+    def warn_of(self, odd: Int[np.ndarray, "4 c"], rows: int) -> None:
+        warn_of_drift(odd, rows, self.schema, self.extent, self.used)
 
     def proba_of(self, matrix: np.ndarray, table: Table | None = None) -> Float[np.ndarray, "n L"]:
         """`predict_proba` of an encoded matrix."""
-        if plan.predicts_in_numpy(len(matrix)) or not process.can_compile():
+        if not self.compiles(len(matrix)):
             return self.by_blocks(
                 lambda x, _: proba_of_inputs(*self.parameters, x), matrix, table, compiled=False
             )
@@ -125,10 +131,10 @@ class Predictor:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
         z = NormalDist().inv_cdf((1 + level) / 2)
         fixed = self.laplace, self.widening, z
-        compiled = not plan.predicts_in_numpy(len(matrix)) and process.can_compile()
+        compiled, effects = self.compiles(len(matrix)), self.widening.effects * self._marked
 
         def bounds(x: np.ndarray, span: slice) -> Any:
-            added = self.widening.variances(
+            added = self.widening._replace(effects=effects).variances(
                 np.asarray(matrix[span], float), self.extent, self.schema
             )
             if compiled:
@@ -137,6 +143,10 @@ class Predictor:
 
         both = self.by_blocks(bounds, matrix, table, compiled)
         return both[:, 0], both[:, 1]
+
+    @staticmethod
+    def compiles(rows: int) -> bool:
+        return not plan.predicts_in_numpy(rows) and process.can_compile()
 
     @property
     def laplace(self) -> Posterior:
@@ -148,11 +158,44 @@ class Predictor:
     @cached_property
     def parameters(self) -> tuple[Any, np.ndarray, np.ndarray]:
         """The term, the weights and the offsets in the order of the log odds."""
-        return self.term, self.weights, self.offsets[np.argsort(self.places)]
+        return (
+            self.term,
+            self.weights,
+            self.offsets[np.argsort(self.places)[: len(self.weights) + 1]],
+        )
 
     @cached_property
-    def _used(self) -> np.ndarray:
-        return np.isin(np.arange(len(self.schema.columns)), self.scaler.owners)
+    def present(self) -> Int[np.ndarray, " l"]:
+        # The places in `classes_` of those that had any weight.
+        return np.flatnonzero(self.places <= len(self.weights))
+
+    @cached_property
+    def varying(self) -> list[int]:
+        # The columns that were not constant.
+        return np.unique(self.scaler.owners).tolist()
+
+    @cached_property
+    def used(self) -> list[int]:
+        # The columns that the probabilities depend on.
+        if not (parts := product_parts(self.term)):
+            return self.varying
+        in_formula = (parts[0].gains != 0) | parts[1].exponents.any(0)
+        return (
+            np.union1d(self.scaler.owners[in_formula], self.scaler.code_sources)
+            .astype(int)
+            .tolist()
+        )
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        # Of the whole training table. The facts list the dropped ones last, in their own order.
+        names = {column.position: column.name for column in self.schema.columns}
+        dropped = (own["name"] for own in self.facts["columns"][len(names) :])
+        return [names[k] if k in names else next(dropped) for k in range(self.schema.width)]
+
+    @cached_property
+    def _marked(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.schema.columns)), self.used)
 
     @cached_property
     def dense_width(self) -> int:
@@ -176,7 +219,7 @@ class Predictor:
         def started() -> Iterator[tuple[slice, Any]]:
             for span, block in chunks(matrix, rows):
                 if table is not None:
-                    refuse_infinite(block, span.start, self.schema, table)
+                    refuse_infinite(block, span.start, self.schema, table, self._marked)
                 inputs = self.scaler.transform(block)
                 yield span, function(plan.repeated(inputs, rows) if compiled else inputs, span)
 
@@ -184,7 +227,7 @@ class Predictor:
         with process.compiled(compiled):
             # JAX works on a block while the next is prepared.
             for (span, part), _ in pairwise(chain(started(), [(slice(0), None)])):
-                part = np.asarray(part)[..., self.places, : len(matrix) - span.start]
+                part = by_label(np.asarray(part)[..., : len(matrix) - span.start], self.places)
                 if not span.start:
                     result = np.empty((len(matrix), *part.shape[:-1]))
                 result[span] = part.transpose(-1, *range(part.ndim - 1))

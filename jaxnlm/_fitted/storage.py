@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from .._model.posterior import JointPosterior
-from .._tables.files import replacing
+from .._runtime.files import replacing
 from .._tables.schema import Column, Schema
+from .._tables.table import MAX_COLUMNS
 from .codec import NotOffered, decode, encode
 from .migrations import MIGRATIONS
 from .model import Model, model_of
 from .summary import Summary
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MAX_BYTES = 2**31
 # A file that expands further than this was made to exhaust memory.
 _MAX_EXPANSION, _ALWAYS_ALLOWED = 100, 2**26
@@ -142,7 +143,8 @@ def _assemble(
     _require_finite(arrays)
     parts = {name: decode(node, arrays, offered) for name, node in header["parts"].items()}
     columns = tuple(
-        Column(**column | {"levels": tuple(column["levels"])}) for column in header["columns"]
+        Column(**column | {name: tuple(column[name]) for name in ("levels", "order")})
+        for column in header["columns"]
     )
     classes = arrays["classes"].astype(object) if header["object_labels"] else arrays["classes"]
     schema = Schema(columns, header["width"], header["named"])
@@ -159,12 +161,11 @@ def _assemble(
 
 def _checked(model: Model) -> Model:
     """The model, if its parts fit one another."""
-    count, (size, m) = len(model.classes_), model.weights.shape
-    shapes = (
-        sorted(model.places.tolist()) == list(range(count))
-        and model.offsets.shape == (count,)
-        and size == count - 1
-    )
+    (size, m), places = model.weights.shape, np.sort(model.places).tolist()
+    count = size + 1
+    shapes = places == [*range(count)] + [count] * (
+        len(model.classes_) - count
+    ) and model.offsets.shape == model.classes_.shape == (len(places),)
     if isinstance(model.posterior, JointPosterior):
         shapes &= model.posterior.covariance.shape == (size * m, size * m)
     elif model.posterior is not None:
@@ -175,7 +176,11 @@ def _checked(model: Model) -> Model:
         np.shape(own) == (len(model.schema.columns),)
         for own in (*model.extent[:-1], model.widening.effects)
     )
-    shapes &= all(0 <= column.position < model.schema.width for column in model.schema.columns)
+    shapes &= model.schema.width <= MAX_COLUMNS and all(
+        0 <= column.position < model.schema.width
+        and set(column.order) <= set(range(len(column.levels)))
+        for column in model.schema.columns
+    )
     if (
         not shapes
         or not np.isfinite(model.proba_of(np.full((1, len(model.schema.columns)), np.nan))).all()

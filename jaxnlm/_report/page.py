@@ -10,7 +10,7 @@ import jinja2
 
 from .. import plots
 from .._fitted.model import model_of
-from .._tables.files import replacing
+from .._runtime.files import replacing
 from .._tables.targets import observations
 from ..plots.choices import candidates
 from ..plots.drawing import png

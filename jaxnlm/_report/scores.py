@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from .._fitted.summary import aligned
-from .._tables.table import as_text, listed, matcher
+from .._tables.text import as_text, listed, matcher
 
 
 class Scores(NamedTuple):

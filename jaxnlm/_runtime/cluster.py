@@ -1,6 +1,9 @@
 """The processes that share a fit, and everything that passes between them."""
 
+import contextlib
+import itertools
 import json
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +11,56 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from .lifetime import coordination
 from .plan import padded, padded_rows
+
+_meetings = itertools.count()
+_WELL = "well"
+
+
+class _OtherFailed(RuntimeError):
+    """Another process cannot go on."""
+
+
+def _word_of(client: Any, meeting: int, rank: int) -> str:
+    """What a process says at a meeting, however long it takes to come."""
+    while True:  # in short waits, so that Ctrl-C works
+        try:
+            return client.blocking_key_value_get(f"jaxnlm/{meeting}/{rank}", 500)
+        except jax.errors.JaxRuntimeError as error:
+            if "DEADLINE_EXCEEDED" not in str(error):
+                raise
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            cause = client.key_value_try_get(f"jaxnlm/ended/{rank}")
+            return dict(client.key_value_dir_get(f"jaxnlm/{meeting}")).get(
+                f"jaxnlm/{meeting}/{rank}", cause
+            )
+
+
+def _meet(word: str = _WELL) -> None:
+    """Wait for the others. A collective would time out on a late one, and never hear of an error."""
+    if (state := coordination()) is None:
+        return
+    state.client.key_value_set(f"jaxnlm/{(meeting := next(_meetings))}/{state.process_id}", word)
+    for rank in range(state.num_processes * (word == _WELL)):
+        if (theirs := _word_of(state.client, meeting, rank)) != _WELL:
+            raise _OtherFailed(f"process {rank} cannot go on: {theirs}")
+
+
+@contextlib.contextmanager
+def joined(distributed: bool) -> Iterator["Group"]:
+    """The processes of a fit. An error in one of them is raised in all."""
+    if not distributed:
+        yield Group()
+        return
+    _meet()
+    try:
+        yield Cluster()
+    except BaseException as error:
+        if not isinstance(error, _OtherFailed):
+            _meet(repr(error))
+        raise
+    _meet()
 
 
 class Group:
@@ -60,6 +112,7 @@ class Cluster(Group):
     def gather(self, array: Any) -> np.ndarray:
         from jax.experimental.multihost_utils import process_allgather
 
+        _meet()
         return np.asarray(process_allgather(np.asarray(array)))
 
     def everyone(self, value: Any) -> list[Any]:

@@ -1,13 +1,14 @@
-"""How the estimators' own programs are compiled, and kept."""
+"""How the estimators' own programs are compiled."""
 
-import contextlib
-import os
+import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache, partial, wraps
+from functools import cache, lru_cache, partial, wraps
 from typing import Any, Literal
 
 import jax
+
+from . import store
 
 Effort = Literal["some", "full"]
 
@@ -23,7 +24,6 @@ _OPTIONS: dict[Effort, dict[str, Any]] = {
 }
 # Where the processor has them, the widest vectors take a third off the radial function.
 _WIDE = {"xla_cpu_prefer_vector_width": 512}
-_CACHE_BYTES = 2**28
 
 
 @cache
@@ -38,15 +38,30 @@ def _takes(option: str, value: Any) -> bool:
     return True
 
 
+def _options(effort: Effort) -> dict[str, Any]:
+    return dict(item for item in (_OPTIONS[effort] | _WIDE).items() if _takes(*item))
+
+
+@lru_cache(256)
+def _is_ours(tree: Any) -> bool:
+    """Whether a pytree's structure holds no code but this package's, so that its text describes it."""
+    kind, data = tree.node_data() or (tuple, None)
+    plain = all(isinstance(item, int | float | str) for item in jax.tree.leaves(data))
+    known = plain or (issubclass(kind, tuple) and data is kind)
+    ours = kind.__module__.partition(".")[0] in ("jaxnlm", "builtins")
+    return ours and known and all(map(_is_ours, tree.children()))
+
+
 class Program:
-    """`jax.jit` for a function that only the estimators call.
+    """`jax.jit` for a function that only the estimators call, kept between processes.
 
     It cannot be called under another transformation, where `function` serves, and expects BLAS to
     be on one thread. A call's `effort` says how much optimising it repays.
     """
 
     def __init__(self, function: Callable[..., Any], static: tuple[str, ...] = ()) -> None:
-        self.function = function
+        self.function, self._code = function, inspect.unwrap(function)
+        self._static = [*map(list(inspect.signature(function).parameters).index, static)]
 
         @wraps(function)
         def traced(*args: Any) -> Any:
@@ -56,31 +71,36 @@ class Program:
             finally:
                 single_threaded_blas.reset(token)
 
-        @cache
-        def compiled(effort: Effort) -> Callable[..., Any]:
-            options = dict(item for item in (_OPTIONS[effort] | _WIDE).items() if _takes(*item))
-            return jax.jit(traced, static_argnames=static, compiler_options=options)
-
-        self._compiled = compiled
+        self._jitted = cache(
+            lambda effort: jax.jit(
+                traced, static_argnames=static, compiler_options=_options(effort)
+            )
+        )
 
     def __call__(self, *args: Any, effort: Effort = "some") -> Any:
-        return self._compiled(effort)(*args)
+        moving = [own for k, own in enumerate(args) if k not in self._static]
+        leaves, tree = jax.tree.flatten(moving)
+        fixed = tuple(args[k] for k in self._static)
+        plain = not (self._code.__closure__ or any(map(callable, fixed)))
+        if not (plain and store.is_on() and _is_ours(tree)):
+            return self._jitted(effort)(*args)
+        call = effort, fixed, tree, tuple(map(jax.typeof, leaves))
+        if not (slot := _slot(self, jax.dtypes.canonicalize_dtype(float), call)):
+            where = self._code.__module__, self._code.__code__.co_firstlineno
+            build = partial(self._compile, effort, args)
+            slot.append(store.kept(repr((where, call)), build))
+        return slot[0](*moving)
+
+    def _compile(self, effort: Effort, args: tuple[Any, ...]) -> Any:
+        return self._jitted(effort).lower(*args).compile()
+
+
+@lru_cache(96)
+def _slot(*_: Any) -> list[Any]:
+    """The place of a loaded program. Each holds memory maps, of which a process may have only so many."""
+    return []
 
 
 def program(*static: str) -> Callable[[Callable[..., Any]], Program]:
     """Make a `Program` with these static arguments."""
     return partial(Program, static=static)
-
-
-def keep_compiled_programs() -> None:
-    """Turn on JAX's cache in a folder that only this user can write, since it holds code."""
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("jaxnlm")
-    with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-        if os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)

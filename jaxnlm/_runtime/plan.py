@@ -159,10 +159,15 @@ def chunk_rows(p: int) -> int:
     return max(1, min(2 * SAMPLE_ROWS, 2**21 // max(p, 1)))
 
 
-def streamed_rows(m: int) -> int:
-    """The rows of a block whose design stays in the processor's cache, or fills an accelerator."""
-    rows = 1 << max(8, (2**21 // m).bit_length() - 1)
-    return rows if jax.default_backend() == "cpu" else 32 * rows
+def streamed_rows(n: int, m: int, p: int) -> int:
+    """The rows of a block, out of n with p inputs, whose design stays in the processor's cache.
+
+    An accelerator takes as many more as the data have, up to 512 MiB of inputs and design.
+    """
+    rows = 1 << max(8, (2**21 // max(m, p)).bit_length() - 1)
+    if not on_accelerator():
+        return rows
+    return min(1 << max(8, (2**26 // (m + p)).bit_length() - 1), bucket(n))
 
 
 def predicts_in_numpy(n: int) -> bool:

@@ -1,13 +1,16 @@
-"""The categories of a column of text, and each row's code."""
+"""The categories of a column, and each row's code."""
 
+import re
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
 
+from .cells import Distinct
 from .parsing import MISSING
-from .table import as_text, fold, is_missing
+from .text import fold, matcher
 
 MAX_LEVELS = 1_000_000
 # A rarer category cannot be learned, and might be somebody's name.
@@ -16,18 +19,11 @@ _MIN_LEVEL_COUNT = 3
 _ANSWERS = frozenset({"none", "nil", "-"})
 
 
-def _text(cell: Any) -> str:
-    return "" if is_missing(cell) else as_text(cell).strip()
-
-
-def text_sizes(cells: np.ndarray, weights: Float[np.ndarray, " n"]) -> Counter[str]:
+def text_sizes(cells: Distinct, weights: Float[np.ndarray, " n"]) -> Counter[str]:
     """The total weight of each text."""
-    by_cell: Counter[Any] = Counter()
-    for cell, weight in zip(cells.tolist(), weights.tolist(), strict=True):
-        by_cell[cell] += weight
     sizes: Counter[str] = Counter()
-    for cell, size in by_cell.items():
-        sizes[_text(cell)] += size
+    for text, size in zip(cells.texts, np.bincount(cells.places, weights).tolist(), strict=False):
+        sizes[text] += size
     return sizes
 
 
@@ -36,20 +32,18 @@ def find_levels(name: str, texts: Counter[str], wanted: bool) -> tuple[str, ...]
 
     Identifiers and free text, in which most values are rare, have none unless they are `wanted`.
     """
-    spelled = sorted((-size, text) for text, size in texts.items() if size)
-    words = {text: fold(text) for _, text in spelled}
-    missing = MISSING - _ANSWERS if "" in words else MISSING
-    words = {text: word for text, word in words.items() if word not in missing}
-    if _differ_only_in_case(spelled, words):
-        words = {text: text for text in words}
-    sizes: dict[str, float] = {}
-    usual: dict[str, str] = {}
-    for size, text in spelled:
-        if text in words:
-            sizes[words[text]] = sizes.get(words[text], 0) - size
-            usual.setdefault(words[text], text)
-    total = sum(sizes.values())
-    common = [word for word in sorted(sizes) if sizes[word] >= min(_MIN_LEVEL_COUNT, total / 10)]
+    missing = MISSING - _ANSWERS if texts[""] else MISSING
+    spellings: dict[str, list[str]] = {}
+    for _, text in sorted((-size, text) for text, size in texts.items() if size):
+        if (word := fold(text)) not in missing:
+            spellings.setdefault(word, []).append(text)
+    sizes = {word: sum(map(texts.__getitem__, own)) for word, own in spellings.items()}
+    total, top = sum(sizes.values()), max(sizes, key=sizes.__getitem__, default="")
+    # Case is kept where nearly all the rows would fold into one code, as AA, Aa and aa would.
+    if sizes.get(top, 0) > 0.8 * total and (len(top) <= 2 or len(spellings[top]) > 3):
+        spellings = {text: [text] for own in spellings.values() for text in own}
+        sizes = {text: texts[text] for text in spellings}
+    common = sorted(word for word in sizes if sizes[word] >= min(_MIN_LEVEL_COUNT, total / 10))
     many = len(sizes) > max(10, total / _MIN_LEVEL_COUNT)
     if many and sum(sizes[word] for word in common) < total / 2 and not wanted:
         return ()
@@ -57,26 +51,26 @@ def find_levels(name: str, texts: Counter[str], wanted: bool) -> tuple[str, ...]
         raise ValueError(
             f"column {name!r} has {len(common):,} categories, over the limit of {MAX_LEVELS:,}"
         )
-    return tuple(usual[word] for word in common)
+    return tuple(spellings[word][0] for word in common)
 
 
-def _differ_only_in_case(spelled: list[tuple[Any, str]], words: dict[str, str]) -> bool:
-    """Whether nearly all the rows would fold into one code, as AA, Aa and aa would."""
-    sizes: Counter[str] = Counter()
-    for size, text in spelled:
-        if text in words:
-            sizes.update({words[text]: -size})
-    return any(
-        size > 0.8 * sizes.total() and (len(word) <= 2 or list(words.values()).count(word) > 3)
-        for word, size in sizes.most_common(1)
-    )
+def _unpadded(text: str) -> str:
+    """A code without the zeros that a spreadsheet adds or drops: 007 is 7.0, and midnight is its day."""
+    number = re.fullmatch(r"0*(-?\d+)(?:\.(\d*?)0*)?", word := fold(text))
+    return f"{number[1]}.{number[2] or ''}" if number else word.removesuffix(" 00:00:00")
 
 
-def level_codes(cells: np.ndarray, levels: tuple[str, ...]) -> Float[np.ndarray, " n"]:
-    """Each cell's place among the levels: −1 for another value, and NaN for a missing one."""
-    exact = {level: k for k, level in enumerate(levels)}
-    loose = dict.fromkeys(MISSING, np.nan) | {fold(level): k for level, k in exact.items()}
-    raw = cells.tolist()
-    texts = {cell: _text(cell) for cell in set(raw)}
-    codes = {cell: exact.get(text, loose.get(fold(text), -1)) for cell, text in texts.items()}
-    return np.array([codes[cell] for cell in raw], float)
+@lru_cache(256)
+def level_finder(levels: tuple[str, ...]) -> Callable[[str], float]:
+    """Gives a text's place among the levels: −1 for another value, and NaN for a missing one."""
+    folded, unpadded = matcher(levels, fold), matcher(levels, _unpadded)
+
+    def code(text: str) -> float:
+        place = place if (place := folded(text)) is not None else unpadded(text)
+        return place if place is not None else np.nan if fold(text) in MISSING else -1
+
+    return code
+
+
+def level_codes(cells: Distinct, levels: tuple[str, ...]) -> Float[np.ndarray, " n"]:
+    return np.array([*map(level_finder(levels), cells.texts)], float)[cells.places]

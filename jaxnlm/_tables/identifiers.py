@@ -4,12 +4,17 @@ In a table that was sorted by class, an identifier would leak the class.
 """
 
 import re
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float, Int
+import pyarrow.compute as pc
+from jaxtyping import Bool, Float, Int
 
-from .table import fold, is_missing
+from .cells import Cells, distinct
+from .targets import hashed
+from .text import fold
+from .values import Reading
 
 _IDENTIFIER = re.compile(r"(^|[\W_])(id|uuid|key)$|^id[\W_]")
 # What pandas and R call an index that was saved with its table.
@@ -34,7 +39,11 @@ def names_identifier(name: str) -> bool:
 
 
 def repeating_role(
-    name: str, cells: np.ndarray, codes: Int[np.ndarray, " n"], weights: Float[np.ndarray, " n"]
+    name: str,
+    cells: Cells,
+    reading: Reading,
+    codes: Int[np.ndarray, " n"],
+    weights: Float[np.ndarray, " n"],
 ) -> Literal["subject", "category"] | None:
     """What a column is, if it is named as an identifier.
 
@@ -44,15 +53,16 @@ def repeating_role(
     personal = _SUBJECT.fullmatch(words)
     if not (personal or names_identifier(name) or _SERIAL.search(words)):
         return None
-    known = (weights > 0) & ~np.fromiter(map(is_missing, cells.tolist()), bool)
-    if cells.dtype != object and (cells.dtype.kind == "M" or (cells[known] % 1).any()):
+    if reading.kind == "date" or (reading.values % 1 > 0).any():
         return None
-    values, places = np.unique(cells[known], return_inverse=True)
+    texts, places = distinct(cells)
+    known = (weights > 0) & np.array([*map(bool, texts)])[places]
+    values, places, sizes = np.unique(places[known], return_inverse=True, return_counts=True)
     if len(values) < _LEAST_SUBJECTS or known.sum() < _LEAST_ROWS:
         return None
-    # A few values under "subject" or "child_num" are more likely school subjects, or a count.
+    # Under "subject" or "child_num", a few values or a common one suggest school subjects, or a count.
     certain = personal and (personal[1] is None or personal[2] in ("id", "code", "name"))
-    if certain or (personal and len(values) >= _LEAST_ROWS):
+    if certain or (personal and len(values) >= _LEAST_ROWS and sizes.max() < 0.15 * sizes.sum()):
         return "subject"
     codes, weights = codes[known], weights[known] / weights[known].sum()
     cell_weights = np.bincount(
@@ -60,19 +70,49 @@ def repeating_role(
     )
     within = 1 - weights @ (cell_weights[pairs] / np.bincount(places, weights)[places])
     if not names_identifier(name):  # a serial number is one only if it is as pure as a row's
-        dense = cells.dtype == object or len(values) > 0.3 * np.ptp(values)
+        dense = reading.kind == "category" or len(values) > 0.3 * np.ptp(
+            np.nan_to_num(reading.values[known])
+        )
         return "subject" if within < 1e-9 and len(values) > _LEAST_ROWS and dense else None
     pure = within < _PURITY * (1 - (np.bincount(codes, weights) ** 2).sum())
     return "subject" if pure and len(values) >= _LEAST_ROWS else "category"
 
 
-def is_identifier(name: str, values: Float[np.ndarray, " n"], codes: Int[np.ndarray, " n"]) -> bool:
+def is_grouping(groups: np.ndarray) -> Callable[[Cells, bool], bool]:
+    """Tells whether a column holds the groups' own labels, or is a category that only respells them."""
+    _, first, members = np.unique(groups, return_index=True, return_inverse=True)
+
+    def test(cells: Cells, category: bool) -> bool:
+        if len(pc.unique(cells)) != len(first):
+            return False
+        texts, places = distinct(cells)
+        return bool(
+            (
+                places == places[first][members] if category else hashed(texts)[places] == groups
+            ).all()
+        )
+
+    return test
+
+
+def is_identifier(
+    name: str,
+    values: Float[np.ndarray, " n"],
+    real: Bool[np.ndarray, " n"],
+    codes: Int[np.ndarray, " n"],
+) -> bool:
     """Whether a numeric column only identifies or counts the rows, whose classes are `codes`.
 
     Raises:
         ValueError: It might, and it would decide the class.
     """
-    known = np.isfinite(values)
+    named = names_identifier(name) or _SERIAL.search(_words(name))
+    first = values[:256][real[:256] & np.isfinite(values[:256])]
+    if (first % 1).any() or (
+        not named and len(np.unique(first)) < len(first)
+    ):  # as most columns show at once
+        return False
+    known = real & np.isfinite(values)
     values, codes = values[known], codes[known]
     if len(values) < _LEAST_ROWS or (values != np.round(values)).any():
         return False

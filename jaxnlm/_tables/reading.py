@@ -1,152 +1,130 @@
-"""Read CSV, TSV, Parquet and xlsx files."""
+"""A file as a table, whole or a part at a time. From there on it is a frame like any other."""
 
-import csv
-import datetime
-import io
+import contextlib
 import os
+import shutil
+import sys
 import tempfile
-import zipfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import islice, tee
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import Any, BinaryIO, NamedTuple
 
-import click
 import numpy as np
+import pyarrow as pa
 
-from .layout import Row, Wanted, table_of
-from .table import Table, as_table, as_text, typed
+from .layout import Block, blank_rows, decimal_mark, without_totals
+from .table import Spelling, Table, as_table
 
 MAX_BYTES = 2**31
-_SAMPLED_LINES = 200
+_PARQUET_CELLS = 2**20
 
 
-def read_table(source: str, verbatim: Iterable[str] = (), decimal: str | None = None) -> Table:
-    """The table in a file, or on standard input for "-".
+class Source(NamedTuple):
+    """A path, or "-" for standard input; and whatever the user says of how it is written."""
 
-    Args:
-        source: The path.
-        verbatim: Columns to keep as they are written, such as labels.
-        decimal: The decimal mark; by default, the one that the file's numbers show.
-    """
-    name = "standard input" if source == "-" else source
-    with click.open_file(source, "rb") as file:
-        if os.fstat(file.fileno()).st_size > MAX_BYTES or len(data := file.read()) > MAX_BYTES:
-            raise ValueError(
-                f"{name} is over the limit of 2 GiB: in Python, pass a memory-mapped array"
-            )
-    wanted = Wanted(tuple(verbatim), decimal)
-    read = {b"PAR1": _parquet, b"PK\x03\x04": _workbook}.get(data[:4], _delimited)
-    try:
-        return as_table(read(data, wanted))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"cannot read {name}: {error}") from error
+    path: str
+    decimal: Spelling | None = None
+    date_order: Spelling | None = None
+    encoding: str | None = None
+    sheet: str | None = None
 
 
-def _parquet(data: bytes, wanted: Wanted) -> Table:
-    import duckdb
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    """The file, or a copy of a pipe, since its start is read more than once."""
+    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield copy
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        duckdb.connect(config={"autoinstall_known_extensions": False}) as database,
-    ):
-        # DuckDB reads a copy, so it never takes a user's path for a pattern or an address.
-        copy = Path(folder) / "table"
-        copy.write_bytes(data)
+
+def _parquet(file: BinaryIO, whole: bool) -> Iterator[Table]:
+    import pyarrow.parquet
+
+    source, start = pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False), 0
+    width, count = len(source.schema_arrow), source.metadata.num_rows
+    if whole and width * count > MAX_BYTES:
+        raise ValueError(f"it holds {width * count:,} cells, over the limit of {MAX_BYTES:,}")
+    # Parquet itself knows only categories of text.
+    stored = (source.schema_arrow.pandas_metadata or {}).get("columns", ())
+    coded = {own["field_name"] for own in stored if own["pandas_type"] == "categorical"}
+    batches = source.iter_batches(max(64, _PARQUET_CELLS // max(width, 1)))
+    for part in [source.read()] if whole or not count else (pa.table(own) for own in batches):
+        for k, field in enumerate(part.schema):
+            if field.name in coded and pa.types.is_primitive(field.type):
+                part = part.set_column(k, field.name, part[k].dictionary_encode())
+        yield as_table(part)._replace(numbers=range(start, start := start + len(part)))
+
+
+def _of_text(
+    titles: list[str], blocks: Iterator[Block], commas: bool, whole: bool, empty: list[int]
+) -> Iterator[Table]:
+    def filled() -> Iterator[Block]:
+        for cells, lines in blocks:
+            blank = blank_rows(cells)
+            empty.extend(lines[blank][: 100 - len(empty)].tolist())
+            if not blank.all():
+                yield (cells.filter(~blank), lines[~blank]) if blank.any() else (cells, lines)
+
+    parts, names = filled(), [title.strip() or f"Unnamed: {k}" for k, title in enumerate(titles)]
+    decimal = decimal_mark((first := next(parts))[0], commas)
+    every: Any = chain([first], parts)
+    if whole:
+        tables, numbers = zip(*every, strict=True)
+        every = [(pa.concat_tables(tables), np.concatenate(numbers))]
+    for (cells, lines), (following, _) in pairwise(chain(every, [(None, None)])):
+        cells, lines = without_totals(cells, lines) if following is None else (cells, lines)
+        yield as_table(cells.rename_columns(names))._replace(
+            numbers=lines, unit="line", typed=False, decimal=decimal
+        )
+    empty[:] = [line for line in empty if line < lines[-1]]
+
+
+def _tables(file: BinaryIO, source: Source, whole: bool, empty: list[int]) -> Iterator[Table]:
+    if whole and os.fstat(file.fileno()).st_size > MAX_BYTES:
+        raise ValueError("it is over the limit of 2 GiB: in Python, pass a memory-mapped array")
+    start = file.read(4)
+    file.seek(0)
+    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from .workbooks import workbook
+
+        titles, block = workbook(file, source.sheet)
+        yield from _of_text(titles, iter([block]), False, whole, empty)
+    elif source.sheet is not None:
+        raise ValueError("it is no workbook, so --sheet does not apply")
+    elif start == b"PAR1":
+        yield from _parquet(file, whole)
+    else:
+        from .delimited import delimited
+
+        with delimited(file, source.encoding) as found:
+            yield from _of_text(*found, whole, empty)
+
+
+def read_parts(source: Source, empty: list[int], whole: bool = False) -> Iterator[Table]:
+    """The table, in parts of a bounded size. `empty` gains the first lines of empty rows among the others."""
+    with _opened(source.path) as file:
         try:
-            columns = database.read_parquet(str(copy)).fetchnumpy()
-        except duckdb.Error as error:
-            raise ValueError("it is not a whole Parquet file") from error
-    verbatim = wanted.positions(list(columns))
-
-    def column(position: int, values: Any) -> np.ndarray:
-        if position in verbatim:
-            return np.array([None if v is None else as_text(v) for v in values.tolist()], object)
-        if values.dtype.kind == "M":
-            return np.ma.filled(values, np.datetime64("NaT"))
-        masked = np.ma.is_masked(values)
-        return typed(np.fromiter(values.tolist(), object) if masked else np.asarray(values))
-
-    return Table(tuple(columns), [column(*item) for item in enumerate(columns.values())])
+            for table in _tables(file, source, whole, empty):
+                yield table._replace(
+                    decimal=source.decimal or table.decimal, date_order=source.date_order or ""
+                )
+        except (ValueError, OSError, pa.ArrowException) as error:
+            name = "standard input" if source.path == "-" else source.path
+            raise ValueError(f"cannot read {name}: {error}") from error
 
 
-def _delimited(data: bytes, wanted: Wanted) -> Table:
-    from bs4.dammit import UnicodeDammit
-
-    text = (
-        UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    )
-    if "\0\0" in text[:512]:
-        raise ValueError("it is not text, Parquet or xlsx: save it as one of those")
-    csv.field_size_limit(MAX_BYTES - 1)
-    lines = io.StringIO(text, newline=None)
-    separator = _separator(list(islice(lines, _SAMPLED_LINES)))
-    lines.seek(0)
-    return table_of(_rows(lines, separator), wanted, comma_separated=separator == ",")
+def blank_columns(table: Table) -> list[int]:
+    """Those with neither a name nor a cell."""
+    unnamed = (k for k in range(table.shape[1]) if table.name(k) == f"Unnamed: {k}")
+    return [k for k in unnamed if table.column(k).null_count == table.shape[0]]
 
 
-def _separator(lines: list[str]) -> str:
-    """The one that splits the greatest share of rows alike. Sniffers trip on titles and decimal commas."""
-
-    def agreeing(mark: str) -> float:
-        widths = Counter(len(row) for row in csv.reader(lines, delimiter=mark) if any(row))
-        return sum(count for width, count in widths.most_common(1) if width > 1) / (
-            widths.total() or 1
-        )
-
-    return max("\t;,|", key=agreeing)
-
-
-def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-    lines, behind = tee(lines)
-    reader, line = parse(lines), 1
-    for cells in reader:
-        own = list(islice(behind, reader.line_num + 1 - line))
-        if len(own) > 1:  # a stray quote must not swallow the rows after it
-            try:
-                next(parse(own, strict=True))
-            except csv.Error as error:
-                raise ValueError(f"line {line} has a quote that is not closed") from error
-        yield line, cells
-        line += len(own)
-
-
-def _workbook(data: bytes, wanted: Wanted) -> Table:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise ValueError("it expands to over the limit of 2 GiB")
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
-        raise ValueError("it is not a whole xlsx workbook") from error
-    visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-    sheets = {sheet.title: rows for sheet in visible if len(rows := _sheet_rows(sheet)) > 1}
-    # A sheet of one column beside a wider one holds notes.
-    titles = [title for title, rows in sheets.items() if len(rows[0][1]) > 1] or list(sheets)
-    if len(titles) != 1:
-        raise ValueError(
-            f"it needs exactly one sheet with a table, but has {len(titles)}: {', '.join(titles)}"
-        )
-    return table_of(iter(sheets[titles[0]]), wanted, text_only=False)
-
-
-def _sheet_rows(sheet: Any) -> list[Row]:
-    """The rows that hold anything, padded to one length."""
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, datetime.date):
-            return value.isoformat()
-        if isinstance(value, datetime.timedelta):
-            return value / datetime.timedelta(days=1)
-        return "" if value is None else value
-
-    sheet.reset_dimensions()
-    rows = [(line, list(map(cell, row))) for line, row in enumerate(sheet.values, 1)]
-    rows = [(line, cells) for line, cells in rows if cells.count("") < len(cells)]
-    width = max((len(cells) for _, cells in rows), default=0)
-    return [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+def read_table(source: Source) -> Table:
+    """The whole table."""
+    (table,) = read_parts(source, [], whole=True)
+    return table.without(blank_columns(table))

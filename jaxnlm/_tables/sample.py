@@ -7,7 +7,7 @@ rows merge, so frequency weights and repeated rows are the same sample.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,9 +50,11 @@ def chunks(matrix: np.ndarray, rows: int | None = None) -> Iterator[tuple[slice,
         yield span, np.asarray(matrix[span], float)
 
 
-def refuse_infinite(block: np.ndarray, start: int, schema: Schema, table: Table) -> None:
-    """Raise for the first infinite value of a block that begins at row `start`."""
-    if (infinite := np.isinf(block)).any():
+def refuse_infinite(
+    block: np.ndarray, start: int, schema: Schema, table: Table, used: Any = True
+) -> None:
+    """Raise for the first infinite value in the used columns of a block that begins at row `start`."""
+    if (infinite := np.isinf(block) & used).any():
         row, column = np.argwhere(infinite)[0]
         raise ValueError(
             f"column {schema.columns[column].name!r}, {table.row(start + row)}, is infinite (inf): "

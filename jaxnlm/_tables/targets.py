@@ -1,14 +1,18 @@
 """Labels, counts, groups, sample weights and class weights."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Float, Int
 
 from .._runtime.cluster import Group
-from .table import Table, as_table, as_text, fold, is_missing, listed
+from .cells import Cells, as_cells, distinct
+from .table import Table, as_table
+from .text import is_missing, listed
 
 MAX_CLASSES = 1_000
 
@@ -42,13 +46,15 @@ class Targets(NamedTuple):
         codes: Each row's place in `classes`; arbitrary where its weight is zero.
         totals: Each class's total count.
         groups: A hash of each row's group, if there are groups.
+        labels: All the sorted labels, with any weight or none.
     """
 
     classes: np.ndarray
     codes: Int[np.ndarray, " n"]
     weights: Weights
     totals: Float[np.ndarray, " L"]
-    groups: np.ndarray | None = None
+    groups: np.ndarray | None
+    labels: np.ndarray
 
     def divided(self, dispersion: float, one_observation: float) -> "Targets":
         """With every count divided. `one_observation` is in the old counts."""
@@ -67,11 +73,39 @@ class Observations(NamedTuple):
     groups: Any
 
 
+class Counts(NamedTuple):
+    """A matrix of counts, and the class of each column."""
+
+    values: Float[np.ndarray, "n L"]
+    columns: list[str]
+
+
+def _warn_if_misaligned(x: Any, **others: Any) -> None:
+    for name, own in others.items():
+        if (
+            hasattr(x, "iloc")
+            and hasattr(own, "iloc")
+            and len(own) == len(x)
+            and not x.index.equals(own.index)
+            and own.index.isin(x.index).all()
+        ):
+            warnings.warn(
+                f"X and {name} have the same index in different orders, and rows are paired by position: "
+                f"pass {name}.loc[X.index] to pair them by the index",
+                stacklevel=5,
+            )
+
+
+def _unmasked(values: Any) -> Any:
+    return np.array(values.tolist(), object) if np.ma.is_masked(values) else values
+
+
 def observations(x: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Observations:
     """If y is a matrix of counts, a row of the table for each count that is not zero."""
-    table = as_table(x)
-    names = y.names if isinstance(y, Table) else getattr(y, "columns", None)
-    counts = np.asarray(y.data if isinstance(y, Table) else y)
+    table, names = as_table(x), getattr(y, "columns", None)
+    _warn_if_misaligned(x, y=y, sample_weight=sample_weight, groups=groups)
+    y, sample_weight = _unmasked(y), _unmasked(sample_weight)
+    counts = np.asarray(y.values if isinstance(y, Counts) else y)
     if counts.ndim != 2 or counts.shape[1] < 2:
         return Observations(table, y, sample_weight, groups)
     if counts.dtype.kind not in "biuf" or len(counts) != table.shape[0]:
@@ -84,36 +118,42 @@ def observations(x: Any, y: Any, sample_weight: Any = None, groups: Any = None) 
         raise ValueError(
             f"counts must be finite and not negative, but {table.row(row)} has {counts[row, k]}"
         )
-    rows, codes = np.nonzero(counts)
+    # A class without counts keeps its place through one row of no weight.
+    rows, codes = np.nonzero((counts > 0) | np.outer(np.arange(len(counts)) == 0, ~counts.any(0)))
     classes = np.arange(counts.shape[1]) if names is None else np.array(list(names))
     weights = counts[rows, codes] * (
         1.0 if sample_weight is None else _row_weights(sample_weight, table)[rows]
     )
-    groups = None if groups is None else _row_groups(groups, table)[rows]
+    groups = None if groups is None else _row_groups(groups, table).take(rows)
     return Observations(table.rows(rows), classes[codes], weights, groups)
 
 
-def _row_groups(groups: Any, table: Table) -> np.ndarray:
-    cells = np.asarray(groups, None if hasattr(groups, "dtype") else object)
-    if cells.shape != table.shape[:1]:
-        raise ValueError(f"groups has shape {cells.shape}, but X has {table.shape[0]} rows")
-    return cells
+def _row_groups(groups: Any, table: Table) -> Cells:
+    shape = (len(groups),) if isinstance(groups, pa.ChunkedArray) else np.shape(groups)
+    if shape != table.shape[:1]:
+        raise ValueError(f"groups has shape {shape}, but X has {table.shape[0]} rows")
+    return as_cells(groups)
 
 
-def read_groups(groups: Any, table: Table) -> np.ndarray:
-    """A hash of each row's group, which every process agrees on."""
-    cells = _row_groups(groups, table)
-    raw = cells.tolist()
-    words = {cell: "" if is_missing(cell) else fold(as_text(cell)) for cell in set(raw)}
-    if "" in words.values():
-        row = next(k for k, cell in enumerate(raw) if not words[cell])
+def hashed(texts: list[str]) -> np.ndarray:
+    """A number for each text, which every process agrees on."""
+    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), np.uint64)
+
+
+def read_groups(groups: Any, table: Table, required: bool = True) -> np.ndarray:
+    """A hash of each row's group. Unless one is `required`, a row without is a group of its own."""
+    texts, places = distinct(_row_groups(groups, table))
+    hashes, gaps = (
+        hashed(texts)[places],
+        np.flatnonzero(np.array([not own for own in texts])[places]),
+    )
+    if len(gaps) and required:
         raise ValueError(
-            f"the group is missing at {table.row(row)}: give each such row a group of its own"
+            f"the group is missing at {table.row(gaps[0])}: give each such row a group of its own"
         )
-    hashes = {
-        cell: hashlib.blake2b(word.encode(), digest_size=8).digest() for cell, word in words.items()
-    }
-    return np.frombuffer(b"".join(map(hashes.__getitem__, raw)), np.uint64)
+    hashes[gaps] = gaps
+    return hashes
 
 
 def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
@@ -138,6 +178,8 @@ def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
         raise ValueError(
             f"the label in column {name!r} is missing (NaN) or infinite at {table.row(int(missing.argmax()))}, "
             f"and in {missing.sum()} row(s) in all: label or remove them"
+            + ", as a row of totals must be"
+            * bool(missing[-1] and missing.sum() == 1)
         )
     if labels.dtype == object:
         kinds = {isinstance(label, str) for label in labels}
@@ -152,20 +194,24 @@ def read_targets(rows: Observations, group: Group, name: str, repeats: str = "au
     labels = read_labels(rows.labels, rows.table, name)
     given = read_weights(rows.weights, rows.table, group, repeats)
     weights = given.values
-    classes = np.unique(labels if weights is None else labels[weights > 0])
+    every = np.unique(labels)
+    classes = every if weights is None else np.unique(labels[weights > 0])
     if group.sharded:
-        classes = np.unique([label for own in group.everyone(classes.tolist()) for label in own])
+        every, classes = (
+            np.unique([label for own in group.everyone(part.tolist()) for label in own])
+            for part in (every, classes)
+        )
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(np.int32)
     totals = group.sum(np.bincount(codes, weights, len(classes)) * given.scale)
     if len(classes) < 2:
         raise ValueError(
             f"column {name!r} has only one class, {classes.tolist()[0]!r}: a classifier needs two"
         )
-    _refuse_non_classes(classes, float(group.sum(np.asarray(len(labels)))), name)
+    _refuse_non_classes(every, float(group.sum(np.asarray(len(labels)))), name)
     groups = None if rows.groups is None else read_groups(rows.groups, rows.table)
     if groups is not None and not group.sharded and (groups == groups[0]).all():
         raise ValueError("every row is in the same group, so none can be left out")
-    return Targets(classes, codes, given, totals, groups)
+    return Targets(classes, codes, given, totals, groups, every)
 
 
 def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
@@ -233,7 +279,7 @@ def class_offsets(class_weight: Any, targets: Targets) -> np.ndarray:
         return -np.log(targets.totals / targets.totals.mean())
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
-    unknown = [label for label in class_weight if label not in classes]
+    unknown = [label for label in class_weight if label not in targets.labels.tolist()]
     if unknown and any(label not in class_weight for label in classes):
         raise ValueError(
             f"class_weight names {listed(unknown)}, but the classes are {listed(classes)}"

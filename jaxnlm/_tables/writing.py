@@ -1,117 +1,121 @@
-"""Write a table of predictions, in which users' text stays text."""
+"""Write a table of predictions a part at a time, so that users' text stays text."""
 
-import csv
+import contextlib
 import json
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from .files import replacing
+from .._runtime.files import replacing
+from .cells import as_cells
 
-Columns = list[tuple[str, np.ndarray]]
+Columns = list[tuple[str, Any]]
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SHEET_ROWS = 2**20 - 1
 
 
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    active = isinstance(cell, str) and (
-        cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r"))
-    )
-    return f"'{cell}" if active and not _NUMBER.fullmatch(cell) else cell
-
-
-def _rows(columns: Columns) -> Iterator[tuple[Any, ...]]:
-    for start in range(0, len(columns[0][1]), 4096):
-        yield from zip(
-            *(values[start : start + 4096].tolist() for _, values in columns), strict=True
-        )
-
-
-def _distinct(columns: Columns) -> Columns:
+def _frame(columns: Columns) -> pa.Table:
     """A class that shares its name with another column gets a trailing underscore."""
-    named: dict[str, tuple[str, np.ndarray]] = {}
+    named: dict[str, Any] = {}
     for name, values in columns:
         while name in named:
             name += "_"
-        named[name] = name, values
-    return list(named.values())
-
-
-def _text(columns: Columns, file: TextIO, delimiter: str, as_json: bool) -> None:
-    names = [name for name, _ in columns]
-    if as_json:
-        json.dump([dict(zip(names, row, strict=True)) for row in _rows(columns)], file, default=str)
-        file.write("\n")
-        return
-    safe = [
-        (
-            name,
-            values
-            if values.dtype.kind == "f"
-            else np.array([_inert(v) for v in values.tolist()], object),
+        cells = as_cells(values)
+        named[name] = (
+            cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
         )
-        for name, values in columns
-    ]
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(map(_inert, names))
-    writer.writerows(_rows(safe))
+    return pa.table(named)
 
 
-def _sheet(columns: Columns, path: Path) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    if len(columns[0][1]) > _SHEET_ROWS:
-        raise ValueError(f"a sheet holds {_SHEET_ROWS:,} rows: write CSV or Parquet instead")
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("predictions")
-
-    def cell(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
-        text.data_type = "s"
+def _fields(cells: Any, separator: str) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = cells.cast(pa.string()).fill_null("")
+    if pa.types.is_primitive(cells.type):
         return text
+    number = pc.match_substring_regex(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+    text = pc.if_else(
+        number,
+        text,
+        pc.replace_substring_regex(text, r"^([\s\pZ]*[-=+@]|[\t\r])", r"'\1", max_replacements=1),
+    )
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, f'["\r\n{separator}]'), quoted, text)
 
-    sheet.append([cell(name) for name, _ in columns])
-    for row in _rows(columns):
-        sheet.append(list(map(cell, row)))
-    book.save(path)
 
-
-def _parquet(columns: Columns, path: Path) -> None:
-    import duckdb
-
-    with duckdb.connect() as database:
-        arrays = {
-            f"c{k}": values.astype(object)
-            if values.dtype.kind == "U"
-            else np.ascontiguousarray(values)
-            for k, (_, values) in enumerate(columns)
-        }
-        database.register("predictions", arrays)
-        named = (
-            duckdb.ColumnExpression(f"c{k}").alias(name) for k, (name, _) in enumerate(columns)
+def _text(first: pa.Table, rest: Iterator[pa.Table], file: BinaryIO, separator: str) -> None:
+    file.write(
+        separator.join(_fields(pa.array(first.column_names), separator).to_pylist()).encode()
+        + b"\n"
+    )
+    for part in chain([first], rest):
+        fields = (_fields(cells, separator) for cells in part.columns)
+        file.write(
+            "\n".join([*pc.binary_join_element_wise(*fields, separator).to_pylist(), ""]).encode()
         )
-        database.table("predictions").select(*named).write_parquet(str(path))
 
 
-def write_table(columns: Columns, target: str, as_json: bool) -> None:
+def _json(parts: Iterator[pa.Table], file: BinaryIO) -> None:
+    for k, part in enumerate(parts):
+        file.write(
+            (", " if k else "[").encode() + json.dumps(part.to_pylist(), default=str)[1:-1].encode()
+        )
+    file.write(b"]\n")
+
+
+def _sheet(first: pa.Table, rest: Iterator[pa.Table], path: Path) -> None:
+    import xlsxwriter
+
+    book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent})
+    sheet = book.add_worksheet("predictions")
+    rows = (
+        row for part in chain([first], rest) for row in zip(*part.to_pydict().values(), strict=True)
+    )
+    try:
+        for line, row in enumerate(chain([first.column_names], rows)):
+            if line > _SHEET_ROWS:
+                raise ValueError(
+                    f"a sheet holds {_SHEET_ROWS:,} rows: write CSV or Parquet instead"
+                )
+            for k, cell in enumerate(row):
+                # A spreadsheet keeps 15 digits of a number.
+                if isinstance(cell, int | float) and abs(cell) < 1e15:
+                    sheet.write(line, k, cell)
+                elif cell is not None and cell == cell:
+                    sheet.write_string(line, k, str(cell))
+        book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+    finally:
+        with contextlib.suppress(OSError):
+            sheet.row_data_fh.close()
+
+
+def _parquet(first: pa.Table, rest: Iterator[pa.Table], file: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for part in chain([first], rest):
+            writer.write_table(part)
+
+
+def write_table(parts: Iterable[Columns], target: str, as_json: bool) -> None:
     """Write in the format that the path's ending names, or CSV; "-" is standard output."""
-    columns = _distinct(columns)
-    if target == "-":
-        return _text(columns, sys.stdout, ",", as_json)
-    suffix = Path(target).suffix.lower()
-    with replacing(target) as scratch:
-        if suffix in (".xlsx", ".parquet") and not as_json:
-            return (_sheet if suffix == ".xlsx" else _parquet)(columns, scratch)
-        with scratch.open("w", encoding="utf-8", newline="") as file:
-            return _text(
-                columns, file, "\t" if suffix == ".tsv" else ",", as_json or suffix == ".json"
-            )
+    first, suffix = (
+        next(rest := map(_frame, parts)),
+        ".json" if as_json else Path(target).suffix.lower(),
+    )
+    with contextlib.ExitStack() as stack:
+        path = None if target == "-" else stack.enter_context(replacing(target))
+        if path and suffix == ".xlsx":
+            return _sheet(first, rest, path)
+        file = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
+        if suffix == ".parquet":
+            return _parquet(first, rest, file)
+        if suffix == ".json":
+            return _json(chain([first], rest), file)
+        return _text(first, rest, file, "\t" if suffix == ".tsv" else ",")

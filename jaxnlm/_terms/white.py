@@ -89,7 +89,8 @@ def design_of(term: Term, x: Float[np.ndarray, "n p"], transform: Any, dtype: An
     few = term.compact(x[:2])
     if transform is None or plan.in_numpy(len(x) * few.shape[1]):
         return jax.device_get(_design.function(term, x, transform, dtype))
-    rows, given = plan.streamed_rows(few.shape[1]), jax.device_put((term, transform))
+    rows = plan.streamed_rows(len(x), few.shape[1], x.shape[1])
+    given = jax.device_put((term, transform))
     blocks = (plan.repeated(x[start : start + rows], rows) for start in range(0, len(x), rows))
     parts = [_design(given[0], block, given[1], np.dtype(dtype)) for block in blocks]
     return np.concatenate(jax.device_get(parts))[: len(x)]

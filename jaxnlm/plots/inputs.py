@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from .._fitted.diagnostics import label_codes
 from .._fitted.model import Model
-from .._tables.table import as_table, suggestion
+from .._tables.table import as_table
 from .._tables.targets import read_labels
+from .._tables.text import suggestion
 from .drawing import MOST_CLASSES, canvas, legend, palette, short, styled
 
 _MOST_POINTS = 1500
@@ -23,7 +24,7 @@ def _ranked(model: Model) -> list[int]:
 
 def _matrix(model: Model, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A bounded number of encoded rows, their positions, and a typical row."""
-    matrix = model.schema.encode(as_table(X))
+    matrix = model.schema.encode(as_table(X), model.varying)
     rows = np.unique(np.linspace(0, len(matrix) - 1, _MOST_POINTS).astype(int))
     matrix, typical = np.asarray(matrix[rows], float), np.zeros(matrix.shape[1])
     typical[model.scaler.sources] = model.scaler.medians

@@ -16,7 +16,7 @@ from .._model.leverage import score_norms
 from .._model.penalty import Penalty
 from .._model.problem import Problem, checked
 from .._model.rows import Rows
-from .._runtime import plan, process
+from .._runtime import memory, plan, process
 from .._runtime.compiling import program
 from .._tables.table import as_table
 from .._tables.targets import observations
@@ -50,9 +50,9 @@ def check_model(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Report
 
 
 def _predictions(model: Model, X: Any, problem: Problem, fitted: Fit) -> Check:
-    logs = checks.log_proba(problem, fitted.weights.ravel()) + model.offsets[None]
+    logs = checks.log_proba(problem, fitted.weights.ravel()) + model.offsets[None, model.present]
     name = "predict_proba against the design and weights"
-    return compare(name, model.predict_proba(X), jax.nn.softmax(logs), 1e-6)
+    return compare(name, model.predict_proba(X)[:, model.present], jax.nn.softmax(logs), 1e-6)
 
 
 @program()
@@ -107,7 +107,7 @@ def _criteria(model: Model, X: Any, problem: Problem, fitted: Fit) -> list[Check
     if getattr(model.posterior, "levels", None) is not None:
         tolerance, note = np.inf, "the summary's take the levels of large categories as independent"
     found = [compare(name, stated[:3], again[:3], tolerance)._replace(note=note)]
-    if not plan.can_verify_exactly(n, m, classes) or not process.has_memory(
+    if not plan.can_verify_exactly(n, m, classes) or not memory.has_memory(
         plan.exact_bytes(n, m, classes)
     ):
         why = (
@@ -116,7 +116,9 @@ def _criteria(model: Model, X: Any, problem: Problem, fitted: Fit) -> list[Check
         return [*found, Check("criteria against the exact ones", None, 0, why)]
     rows = np.unique(np.linspace(0, n - 1, plan.verified_shape(classes)[0]).astype(int))
     exact, leverage = _exact(problem, fitted, rows)
-    inputs = model.scaler.transform(np.asarray(model.schema.encode(as_table(X))[rows], float))
+    inputs = model.scaler.transform(
+        np.asarray(model.schema.encode(as_table(X), model.used)[rows], float)
+    )
     ones = np.ones((len(rows), classes))
     examined = examine_inputs(model.term, inputs, model.weights, model.laplace, ones, ones[:, 0])
     own = examined.rows[2].sum(0)

@@ -10,6 +10,7 @@ from ..._model.criteria import Criteria
 from ..._model.newton import Status
 from ..._model.penalty import ridge_penalty
 from ..._runtime import plan
+from ..._runtime.compiling import program
 from ..._terms.linear import LinearTerm, bounded
 from ..._terms.product import ProductTerm
 from ..._terms.term import Sum
@@ -107,18 +108,30 @@ class _Proposal(NamedTuple):
     weights: Float[np.ndarray, "K m+1"] | None = None
 
 
+@program("units")
+def _descend(seed: Any, linear: Any, logs: Any, counts: Any, units: int) -> Any:
+    from .descent import descend
+
+    return descend(jax.random.key(seed), linear, logs, counts, units)
+
+
+@program("units", "population")
+def _evolve(seed: Any, logs: Any, counts: Any, units: int, population: int, most: Any) -> Any:
+    from .evolution import evolve
+
+    return evolve(jax.random.key(seed), logs, counts, units, population, most)
+
+
 def _descended(
     head: Training,
     linear: Float[np.ndarray, "n j"],
     logs: Float[np.ndarray, "n k"],
     options: Options,
 ) -> _Proposal:
-    from .descent import descend
-
     width = plan.searched_inputs(max(linear.shape[1], logs.shape[1]))
     wide = (plan.padded(a.T, width * bool(a.size)).T for a in (linear, logs))
     given = plan.padded_rows((*wide, head.counts))
-    units = jax.device_get(descend(jax.random.key(options.random_state), *given, options.max_units))
+    units = jax.device_get(_descend(options.random_state, *given, options.max_units, effort="full"))
     record = [
         {"units": int(size), "charged_gbic": float(value)}
         for size, value in zip(units.sizes, units.values, strict=True)
@@ -128,13 +141,9 @@ def _descended(
 
 
 def _evolved(head: Training, logs: Float[np.ndarray, "n k"], options: Options) -> _Proposal:
-    from .evolution import evolve
-
-    key = jax.random.key(options.random_state)
     given = plan.padded_rows((logs.astype("f4"), head.counts))
-    best = jax.device_get(
-        evolve(key, *given, options.max_units, options.population, options.generations)
-    )
+    sizes = options.max_units, options.population, options.generations
+    best = jax.device_get(_evolve(options.random_state, *given, *sizes, effort="full"))
     settings = {"generations": int(best.generations), "fitness": float(best.fitness)}
     if options.search == "network":
         return _Proposal(best.exponents, False, settings=settings, weights=best.weights)
