@@ -5,8 +5,13 @@ from ._classifiers.product.evolution import Evolved as Evolved, evolve as evolve
 from ._estimators.gaussian import NLMClassifier as NLMClassifier
 from ._estimators.product import ProductUnitClassifier as ProductUnitClassifier
 from ._fitted.diagnostics import LeaveOneOut as LeaveOneOut
+from ._fitted.effects import Effect as Effect, Interaction as Interaction
+from ._fitted.errors import Estimate as Estimate
+from ._fitted.explanation import Explanation as Explanation
+from ._fitted.export import export_onnx as export_onnx
 from ._fitted.function import Function as Function
 from ._fitted.model import Model as Model
+from ._fitted.odds import OddsRatio as OddsRatio
 from ._fitted.storage import ModelFileError as ModelFileError, load as load, save as save
 from ._model.criteria import (
     Criteria as Criteria,
@@ -37,6 +42,13 @@ from ._model.penalty import (
 from ._model.posterior import posterior_draws as posterior_draws
 from ._model.problem import Problem as Problem
 from ._report.page import write_report as write_report
+from ._scores.scores import (
+    Bin as Bin,
+    ClassScores as ClassScores,
+    Score as Score,
+    Scores as Scores,
+    evaluate as evaluate,
+)
 from ._select.sweep import Best as Best, Sweep as Sweep, sweep as sweep
 from ._select.tune import Tuned as Tuned, tune as tune
 from ._terms.additive import CategoryTerm as CategoryTerm, CurveTerm as CurveTerm

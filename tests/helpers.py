@@ -3,6 +3,7 @@ import sys
 import textwrap
 
 import numpy as np
+import pandas as pd
 
 import jaxnlm
 
@@ -35,3 +36,22 @@ def python(code, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def loans(n=500, classes=2, seed=0):
+    """A frame with a gap, a date, a small and a large category and an identifier; and its labels."""
+    rng = np.random.default_rng(seed)
+    x, grade, shop = rng.normal(size=(n, 3)), rng.integers(3, size=n), rng.integers(110, size=n)
+    frame = pd.DataFrame(
+        {
+            "loan_id": [f"L{seed}-{k}" for k in range(n)],
+            "debt": np.where(np.arange(n) % 9, x[:, 0], np.nan),
+            "age": 45 + 12 * x[:, 1],
+            "opened": pd.to_datetime((18_000 + 300 * x[:, 2]).round(), unit="D"),
+            "grade": np.array(["good", "Zürich fair", "poor"])[grade],
+            "shop": [f"s{k}" for k in shop],
+        }
+    )
+    eta = 2 * x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + grade - 1 + np.cos(shop)
+    eta = np.outer(eta, np.arange(classes)) + rng.gumbel(size=(n, classes))
+    return frame, np.array(["repaid", "unpaid", "late"])[eta.argmax(1)]

@@ -1,6 +1,7 @@
 """Intervals, the error estimate and warnings: a quick part of benchmarks/honesty.py, and more."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,18 @@ def test_a_changed_column_is_named_and_its_rows_counted(fitted):
     ):
         with pytest.warns(UserWarning, match=message):
             model.predict(changed)
+
+
+def test_a_long_tail_of_categories_is_no_drift():
+    rng = np.random.default_rng(0)
+    codes = np.where(
+        rng.random(6000) < 0.4, rng.integers(9, size=6000), rng.integers(900, size=6000)
+    )
+    frame = pd.DataFrame({"shop": codes.astype(str)}).radd("s")
+    model = NLMClassifier(structure="linear").fit(frame[:3000], rng.random(3000) < 0.5)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.predict(frame[3000:])
+    assert not caught
 
 
 def test_calibration_does_not_pool_the_classes():

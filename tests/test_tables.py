@@ -187,7 +187,7 @@ def test_an_index_in_another_order_gets_a_warning(blobs):
     "values",
     [
         [True, False, "unknown"],
-        [1, 2.5, "more"],
+        [1, 2, "more"],
         ["007", "7b", "08"],
         [2**60 + k for k in range(3)],
     ],
@@ -233,5 +233,5 @@ def test_an_ordered_category_keeps_its_order(blobs, tmp_path):
     model = jaxnlm.load(tmp_path / "m")
     assert "low < mid < high" in treatments(model)["a"]
     assert [
-        own.get_text() for own in jaxnlm.plots.effects(model, frame).axes[0].get_xticklabels()
+        own.get_text() for own in jaxnlm.plots.effects(model, frame).axes[0].get_yticklabels()
     ] == order

@@ -124,7 +124,7 @@ def _columns(model: Model, effects: np.ndarray, dropped: dict[str, str]) -> list
                     + ["…"] * (len(order) > _MOST_LEVELS)
                 )
             )
-        words += [f"{extent.unknown[k]:.1%} of rows in rarer ones"] * bool(extent.unknown[k])
+        words += [f"about {extent.unknown[k]:.1%} of rows in rarer ones"] * bool(extent.unknown[k])
         words += ["in separate ranges"] * (k in scaler.flag_sources[scaler.flag_above])
         if extent.gaps[k]:
             filled = (

@@ -6,9 +6,9 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import jax
@@ -18,18 +18,21 @@ from .._classifiers import methods, paper
 from .._classifiers.default import recipe as default
 from .._classifiers.product import search as product
 from .._classifiers.train import Method, prepare, train
+from .._fitted.decisions import decide
 from .._fitted.drift import oddities
+from .._fitted.explanation import explain as explained
+from .._fitted.export import export_onnx
 from .._fitted.model import Model
 from .._fitted.storage import load, save
-from .._report.scores import Scores, score
 from .._runtime import threads
 from .._runtime.cluster import Group
 from .._runtime.files import require_writable
+from .._scores import scores
 from .._tables.cells import distinct
 from .._tables.kinds import Wishes
 from .._tables.reading import Source, blank_columns, read_parts, read_table
 from .._tables.table import Table
-from .._tables.targets import Counts, observations, read_labels, read_targets
+from .._tables.targets import Counts, Observations, observations, read_targets
 from .._tables.text import as_text, fold, listed, matcher
 from .._tables.values import read_values
 from .._tables.writing import Columns, write_table
@@ -47,10 +50,12 @@ def _stoppable() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
+def _check_outputs(inputs: list[str | None], outputs: list[str | None]) -> None:
     """Refuse, before any work, an output that would replace an input or cannot be written."""
     paths = [Path(output) for output in outputs if output and output != "-"]
-    sources = [os.fstat(sys.stdin.fileno()) if name == "-" else os.stat(name) for name in inputs]
+    sources = [
+        os.fstat(sys.stdin.fileno()) if name == "-" else os.stat(name) for name in inputs if name
+    ]
     for path in paths:
         if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
             raise ValueError(
@@ -90,13 +95,28 @@ def _refuse_respellings(labels: np.ndarray) -> None:
             )
 
 
-def _target(table: Table, positions: list[int]) -> Any:
-    """A column of labels, or a table of counts."""
-    if len(positions) > 1:
-        counts = [read_values(table, k, "number").values for k in positions]
-        return Counts(np.column_stack(counts), [*map(table.name, positions)])
-    _refuse_respellings(labels := _labels(table, positions[0]))
-    return labels
+class _Roles(NamedTuple):
+    """The columns that are no inputs."""
+
+    target: str
+    weight: str | None
+    group: str | None
+
+
+def _split(table: Table, roles: _Roles, drop: Iterable[int] = ()) -> Observations:
+    """The inputs; a column of labels or a table of counts; and any weights and groups."""
+    targets = _listed_columns(table, (roles.target,))
+    weight, group = ([] if name is None else [table.find(name)] for name in roles[1:])
+    labels: Any = _labels(table, targets[0])
+    if len(targets) > 1:
+        counts = [read_values(table, k, "number").values for k in targets]
+        labels = Counts(np.column_stack(counts), [*map(table.name, targets)])
+    return Observations(
+        table.without([*targets, *weight, *group, *drop]),
+        labels,
+        read_values(table, weight[0], "number").values if weight else None,
+        table.column(group[0]) if group else None,
+    )
 
 
 def _method(kind: str, seed: int, options: dict[str, Any]) -> Method:
@@ -133,22 +153,23 @@ def fit(
     as_json: bool,
     **options: Any,
 ) -> None:
+    page = {name: options.pop(name) for name in ("test", "threshold", "id_column", "show_rows")}
+    if report is None and any(page.values()):
+        raise ValueError(
+            "--test, --threshold, --id and --show-rows are for the report: give --report"
+        )
     method = _method(kind, seed, options)
     if "-" in (out, report):
         raise ValueError("the model and the report need file names, not -")
-    _check_outputs([data.path], [out, report])
+    _check_outputs([data.path, page["test"]], [out, report])
     for path in filter(None, (out, report)):
         _refuse_ending(path, _TABLE_ENDINGS, "a model or a report")
     table = read_table(data)
-    targets, unused = _listed_columns(table, (target,)), _listed_columns(table, drop)
-    weights = groups = None
-    if weight is not None:
-        unused.append(table.find(weight))
-        weights = read_values(table, unused[-1], "number").values
-    if group is not None:
-        unused.append(table.find(group))
-        groups = table.column(unused[-1])
-    inputs, labels = table.without([*targets, *unused]), _target(table, targets)
+    roles = _Roles(",".join(map(table.name, _listed_columns(table, (target,)))), weight, group)
+    unused = _listed_columns(table, drop)
+    inputs, labels, weights, groups = _split(table, roles, unused)
+    if not isinstance(labels, Counts):
+        _refuse_respellings(labels)
     pairs = (own.rpartition("=")[::2] for own in kinds)
     declared = {
         table.name(k): own for names, own in pairs for k in _listed_columns(table, (names,))
@@ -161,17 +182,47 @@ def fit(
             weights,
             class_weight,
             verbose=not quiet,
-            target=",".join(map(table.name, targets)),
+            target=roles.target,
             wishes=Wishes([table.name(k) for k in _listed_columns(table, keep)], declared),
             groups=groups,
             repeats=repeats,
         )
     save(model, out)
     if report is not None:
-        from .._report.page import write_report
-
-        write_report(model, inputs, labels, report, weights, groups)
+        _report(model, data, table, roles, report, **page)
     _summarise(model, as_json)
+
+
+def _report(
+    model: Model,
+    data: Source,
+    table: Table,
+    roles: _Roles,
+    out: str,
+    test: str | None,
+    **options: Any,
+) -> None:
+    from .._report.page import write_report
+
+    inputs, labels, *others = _split(table, roles)
+    tested = None if test is None else _split(read_table(data._replace(path=test)), roles)
+    write_report(model, inputs, labels, out, *others, test=tested, **options)
+
+
+def report(
+    model: str, data: Source, out: str, target: str | None, weight: Any, group: Any, **page: Any
+) -> None:
+    _check_outputs([model, data.path, page["test"]], [out])
+    _refuse_ending(out, _TABLE_ENDINGS | {".npz"}, "a report")
+    fitted = load(model)
+    roles = _Roles(target or fitted.facts["target"] or "label", weight, group)
+    _report(fitted, data, read_table(data), roles, out, **page)
+
+
+def export(model: str, out: str) -> None:
+    _check_outputs([model], [out])
+    _refuse_ending(out, _TABLE_ENDINGS | {".npz"}, "an ONNX model")
+    export_onnx(load(model), out)
 
 
 def _summarise(model: Model, as_json: bool) -> None:
@@ -195,6 +246,9 @@ def predict(
     out: str,
     carry: tuple[str, ...],
     interval: float | None,
+    explain: bool,
+    threshold: float | None,
+    costs: Any,
     as_json: bool,
 ) -> None:
     _check_outputs([model, data.path], [out])
@@ -210,13 +264,24 @@ def predict(
         proba = fitted.proba_of(matrix, inputs)
         columns: Columns = [(table.name(k), table.column(k)) for k in carried]
         columns += [
-            ("prediction", fitted.classes_[proba.argmax(1)]),
+            ("prediction", fitted.classes_[decide(proba, threshold, costs)]),
             *zip(names, proba.T, strict=True),
         ]
         if interval is not None:
             lower, upper = fitted.interval_of(matrix, interval, inputs)
             titles = [f"{name} {side}" for side in ("lower", "upper") for name in names]
             columns += zip(titles, [*lower.T, *upper.T], strict=True)
+        if explain:
+            parts, used = (
+                explained(fitted, matrix, inputs, None, None),
+                [fitted.schema.columns[k] for k in fitted.used],
+            )
+            for k in fitted.present[len(fitted.present) == 2 :]:
+                columns.append((f"{names[k]}: baseline", np.full(len(matrix), parts.baseline[k])))
+                columns += [
+                    (f"{names[k]}: {own.name}", parts.contributions[:, own.position, k])
+                    for own in used
+                ]
         return columns
 
     with threads.shared_work():
@@ -230,18 +295,19 @@ def predict(
         )
 
 
-def evaluate(model: str, data: Source, target: str | None, as_json: bool) -> None:
+def evaluate(
+    model: str,
+    data: Source,
+    target: str | None,
+    weight: Any,
+    group: Any,
+    as_json: bool,
+    **rule: Any,
+) -> None:
     fitted = load(model)
-    target = target or fitted.facts["target"] or "label"
-    table = read_table(data)
-    position = table.find(target)
-    labels = read_labels(_labels(table, position), table, target)
-    proba = fitted.predict_proba(_inputs(fitted, table, [position]))
-    _show_scores(score(fitted.classes_, proba, labels), as_json)
-
-
-def _show_scores(scores: Scores, as_json: bool) -> None:
-    _show(scores, scores._asdict(), as_json)
+    roles = _Roles(target or fitted.facts["target"] or "label", weight, group)
+    result = scores.evaluate(fitted, *_split(read_table(data), roles), **rule)
+    _show(result, result.as_json(), as_json)
 
 
 def _check_table(data: Source, target: str) -> Any:
@@ -280,4 +346,4 @@ def demo() -> None:
     (inputs, labels), (test_inputs, test_labels) = wine()
     model = train(methods.gaussian(default.Options()), inputs, labels, None)
     click.echo(f"{model.summary()}\n\nHeld-out rows")
-    _show_scores(score(model.classes_, model.predict_proba(test_inputs), test_labels), False)
+    click.echo(scores.evaluate(model, test_inputs, test_labels))

@@ -33,9 +33,47 @@ _SPELLING = [
 ]
 
 
-def _spelling(command: Any) -> Any:
-    """The options that say how DATA is written."""
-    return reduce(lambda own, option: option(own), _SPELLING[::-1], command)
+def _costs(_: Any, __: Any, text: str | None) -> list[list[float]] | None:
+    try:
+        return [[*map(float, row.split(","))] for row in text.split(";")] if text else None
+    except ValueError:
+        raise click.BadParameter("write each true class's row as in 0,1;5,0") from None
+
+
+_threshold = click.option(
+    "--threshold", type=float, help="Of two classes, predict the second from this probability up."
+)
+_DECISION = [
+    _threshold,
+    click.option(
+        "--costs",
+        metavar="ROWS",
+        callback=_costs,
+        help="Predict at the least expected cost. A row for each true class, as in '0,1;5,0'.",
+    ),
+]
+_ROWS = [
+    click.option("--weight", metavar="COLUMN", help="A column of sample weights."),
+    click.option(
+        "--group", metavar="COLUMN", help="A column of groups, such as patients, that count as one."
+    ),
+]
+_REPORT = [
+    click.option("--test", type=_INPUT, help="Labelled rows for the report to judge the model on."),
+    _threshold,
+    click.option("--id", "id_column", metavar="COLUMN", help="Names the report's suspect rows."),
+    click.option("--show-rows", is_flag=True, help="Plot the training rows in the report."),
+]
+_target = click.option(
+    "--target", "-t", metavar="COLUMN", help="The column of labels.  [default: as in the fit]"
+)
+
+
+def _with(options: list[Any]) -> Any:
+    return lambda command: reduce(lambda own, option: option(own), options[::-1], command)
+
+
+_spelling = _with(_SPELLING)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -109,10 +147,7 @@ def _run(name: str, options: dict[str, Any]) -> None:
     metavar="COLUMN=KIND",
     help="Declare a column a number, a date or a category. May be repeated.",
 )
-@click.option("--weight", metavar="COLUMN", help="A column of sample weights.")
-@click.option(
-    "--group", metavar="COLUMN", help="A column of groups, such as patients, to leave out whole."
-)
+@_with(_ROWS)
 @click.option(
     "--repeats",
     type=click.Choice(["auto", "counts", "copies", "importance"]),
@@ -127,6 +162,7 @@ def _run(name: str, options: dict[str, Any]) -> None:
 @click.option(
     "--report", type=click.Path(dir_okay=False), help="Also write one self-contained HTML page."
 )
+@_with(_REPORT)
 @click.option(
     "--structure",
     type=click.Choice(["linear", "additive", "full"]),
@@ -182,6 +218,8 @@ def fit(**options: Any) -> None:
 @click.option(
     "--interval", type=float, metavar="LEVEL", help="Add bounds on each probability, such as 0.95."
 )
+@click.option("--explain", is_flag=True, help="Add each column's contribution to the log odds.")
+@_with(_DECISION)
 @_spelling
 @_json
 def predict(**options: Any) -> None:
@@ -192,14 +230,37 @@ def predict(**options: Any) -> None:
 @cli.command()
 @click.argument("model", type=_MODEL)
 @click.argument("data", type=_INPUT)
-@click.option(
-    "--target", "-t", metavar="COLUMN", help="The column of labels.  [default: as in the fit]"
-)
+@_target
+@_with(_ROWS + _DECISION)
 @_spelling
 @_json
 def evaluate(**options: Any) -> None:
-    """Score a model on labelled DATA: error, log loss and the confusion matrix."""
+    """Score a model on labelled DATA, with intervals and beside a constant."""
     _run("evaluate", options)
+
+
+@cli.command()
+@click.argument("model", type=_MODEL)
+@click.argument("data", type=_INPUT)
+@click.option(
+    "--out", "-o", required=True, type=click.Path(dir_okay=False), help="The page to write."
+)
+@_target
+@_with(_ROWS + _REPORT)
+@_spelling
+def report(**options: Any) -> None:
+    """Write one HTML page about a model that was fitted to DATA."""
+    _run("report", options)
+
+
+@cli.command()
+@click.argument("model", type=_MODEL)
+@click.option(
+    "--out", "-o", required=True, type=click.Path(dir_okay=False), help="The file to write."
+)
+def export(**options: Any) -> None:
+    """Write a model as ONNX, which runs without JAX. It needs the onnx extra."""
+    _run("export", options)
 
 
 @cli.command()

@@ -11,8 +11,11 @@ from sklearn.utils import Tags, column_or_1d
 
 from .._classifiers.train import Method, train
 from .._fitted.diagnostics import LeaveOneOut
+from .._fitted.effects import Effect, Interaction
+from .._fitted.explanation import Explanation
 from .._fitted.function import Function
 from .._fitted.model import Model
+from .._fitted.odds import OddsRatio
 from .._fitted.summary import Summary
 from .._model.fitting import Fit
 from .._model.problem import Problem
@@ -85,9 +88,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
         return self.model_
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable label for each row."""
-        return self._fitted.predict(X)
+    def predict(self, X: Any, threshold: float | None = None, costs: Any = None) -> np.ndarray:
+        """The most probable label for each row; or by a threshold or costs, as in `Model.predict`."""
+        return self._fitted.predict(X, threshold, costs)
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "n L"]:
         """Probabilities, with a column for each of `classes_`."""
@@ -112,6 +115,26 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ) -> LeaveOneOut:
         """Each training row's probabilities had it been left out, and its influence."""
         return self._fitted.leave_one_out(X, y, sample_weight, groups)
+
+    def explain(self, X: Any, reference: Any = None, level: float | None = None) -> Explanation:
+        """Each column's contribution to each row's log odds; see `Model.explain`."""
+        return self._fitted.explain(X, reference, level)
+
+    def effects(
+        self, X: Any, columns: Sequence[Any] | str | None = None, level: float = 0.95
+    ) -> dict[str, Effect]:
+        """Each column's effect, with its band; see `Model.effects`."""
+        return self._fitted.effects(X, columns, level)
+
+    def interactions(
+        self, X: Any, most: int = 5, columns: Sequence[Any] | None = None, level: float = 0.95
+    ) -> list[Interaction]:
+        """The strongest pairs of columns; see `Model.interactions`."""
+        return self._fitted.interactions(X, most, columns, level)
+
+    def odds_ratios(self, level: float = 0.95) -> list[OddsRatio]:
+        """Odds ratios with their intervals; see `Model.odds_ratios`."""
+        return self._fitted.odds_ratios(level)
 
     def as_function(self) -> Function:
         """`predict_proba` as a pure function and a pytree; see `Model.as_function`."""

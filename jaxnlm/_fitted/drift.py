@@ -68,4 +68,4 @@ def warn_of_drift(
     ]
     if lines:
         more = [f"and {len(lines) - _MOST_WARNINGS} more"] * (len(lines) > _MOST_WARNINGS)
-        warnings.warn("; ".join(lines[:_MOST_WARNINGS] + more), stacklevel=4)
+        warnings.warn("; ".join(lines[:_MOST_WARNINGS] + more), stacklevel=6)

@@ -1,5 +1,6 @@
 """An error rate that can be quoted, from the left-out predictions of the training rows."""
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,13 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+def normal_quantile(level: float) -> float:
+    """The standard errors that an interval of this level reaches to."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def wilson(share: float, size: float, z: float) -> tuple[float, float]:

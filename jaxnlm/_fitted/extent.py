@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from .._tables.categories import MIN_LEVEL_COUNT
 from .._tables.schema import Schema
 
 # Leaving a column's range by its width counts as so many deviations.
@@ -91,7 +92,10 @@ def extent_of(
     deviations = np.sqrt((np.where(gaps, 0, values - means) ** 2).sum(0) / sizes)
     ordered, counts = np.sort(rows, 0), (~gaps).sum(0)
     typical = np.nan_to_num(ordered[(counts - 1) // 2, np.arange(len(coded))]).clip(-1e100, 1e100)
-    for k in np.flatnonzero(coded):
-        typical[k] = np.bincount(rows[rows[:, k] >= 0, k].astype(int), minlength=1).argmax()
     unknown = _unknown(rows, schema).mean(0)
+    for k in np.flatnonzero(coded):
+        sizes = np.bincount(rows[rows[:, k] >= 0, k].astype(int), minlength=1)
+        typical[k] = sizes.argmax()
+        # A new row is like one that is left out, without which the rarest levels would be unknown.
+        unknown[k] += bool(unknown[k]) * sizes[sizes == MIN_LEVEL_COUNT].sum() / len(rows)
     return Extent(low, high, gaps.mean(0), unknown, means, deviations, typical, float(len(rows)))

@@ -1,6 +1,7 @@
 """A fitted model as its user sees it. It needs neither scikit-learn nor the training data."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,8 +13,11 @@ from .._model.problem import Problem
 from .._tables.table import as_table
 from .._terms.product import product_parts
 from .diagnostics import LeaveOneOut, leave_one_out, training_problem
+from .effects import Effect, Interaction, effects, interactions
+from .explanation import Explanation, explain
 from .formula import formula
 from .function import Function
+from .odds import OddsRatio, odds_ratios
 from .predictor import Predictor
 from .summary import Summary
 
@@ -46,6 +50,35 @@ class Model(Predictor):
         A row leaves with its copies, or with its group.
         """
         return leave_one_out(self, X, y, sample_weight, groups)
+
+    def explain(self, X: Any, reference: Any = None, level: float | None = None) -> Explanation:
+        """Each column's contribution to each row's log odds, as an `Explanation`.
+
+        Args:
+            reference: The one row that contributions are measured from. By default it has each
+                number's median and each category's commonest level in training.
+            level: Also give intervals of this level, such as 0.95.
+        """
+        return explain(self, self._encoded(table := as_table(X)), table, reference, level)
+
+    def effects(
+        self, X: Any, columns: Sequence[Any] | str | None = None, level: float = 0.95
+    ) -> dict[str, Effect]:
+        """The `Effect` of each named column, averaged over X; by default of all, the most important first."""
+        return effects(self, X, columns, level)
+
+    def interactions(
+        self, X: Any, most: int = 5, columns: Sequence[Any] | None = None, level: float = 0.95
+    ) -> list[Interaction]:
+        """The strongest pairs of the named columns, or of the 12 most important, as `Interaction`s over X."""
+        return interactions(self, X, most, columns, level)
+
+    def odds_ratios(self, level: float = 0.95) -> list[OddsRatio]:
+        """An `OddsRatio` for each level against the commonest, and for each number.
+
+        A number whose effect is linear has one for each unit; any other, for a standard deviation.
+        """
+        return odds_ratios(self, level)
 
     def as_function(self) -> Function:
         """`predict_proba` as a `Function`, for `jit`, `vmap`, `grad` and `jax.export`."""

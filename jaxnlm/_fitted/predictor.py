@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain, pairwise
-from statistics import NormalDist
 from typing import Any
 
 import jax
@@ -23,7 +22,9 @@ from .._tables.table import Table, as_table
 from .._terms.additive import CategoryTerm
 from .._terms.product import product_parts
 from .._terms.term import Sum, Term
+from .decisions import decide
 from .drift import oddities, warn_of_drift
+from .errors import normal_quantile
 from .extent import Extent, Widening
 from .facts import Facts
 from .function import by_label, proba_of_inputs
@@ -89,9 +90,15 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable label for each row."""
-        return self.classes_[self.predict_proba(X).argmax(1)]
+    def predict(self, X: Any, threshold: float | None = None, costs: Any = None) -> np.ndarray:
+        """A label for each row: by default the most probable.
+
+        Args:
+            threshold: Of two classes, the second is predicted where its probability is at least this.
+            costs: `costs[i][j]` is the cost of predicting class j where class i is true, in the
+                order of `classes_`. The class with the least expected cost is predicted.
+        """
+        return self.classes_[decide(self.predict_proba(X), threshold, costs)]
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "n L"]:
         """Probabilities, with a column for each of `classes_`."""
@@ -106,9 +113,11 @@ class Predictor:
         return self.interval_of(self._encoded(table), level, table)
 
     def _encoded(self, table: Table) -> Real[np.ndarray, "n c"]:
-        matrix = self.schema.encode(table, self.used)
-        self.warn_of(oddities(matrix, self.schema, self.extent), len(matrix))
+        self.warn_of_rows(matrix := self.schema.encode(table, self.used))
         return matrix
+
+    def warn_of_rows(self, matrix: Real[np.ndarray, "n c"]) -> None:
+        self.warn_of(oddities(matrix, self.schema, self.extent), len(matrix))
 
     def warn_of(self, odd: Int[np.ndarray, "4 c"], rows: int) -> None:
         warn_of_drift(odd, rows, self.schema, self.extent, self.used)
@@ -127,11 +136,8 @@ class Predictor:
         self, matrix: np.ndarray, level: float, table: Table | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`predict_interval` of an encoded matrix."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
-        z = NormalDist().inv_cdf((1 + level) / 2)
-        fixed = self.laplace, self.widening, z
-        compiled, effects = self.compiles(len(matrix)), self.widening.effects * self._marked
+        fixed = self.laplace, self.widening, normal_quantile(level)
+        compiled, effects = self.compiles(len(matrix)), self.widening.effects * self.marked
 
         def bounds(x: np.ndarray, span: slice) -> Any:
             added = self.widening._replace(effects=effects).variances(
@@ -194,7 +200,7 @@ class Predictor:
         return [names[k] if k in names else next(dropped) for k in range(self.schema.width)]
 
     @cached_property
-    def _marked(self) -> np.ndarray:
+    def marked(self) -> np.ndarray:
         return np.isin(np.arange(len(self.schema.columns)), self.used)
 
     @cached_property
@@ -219,7 +225,7 @@ class Predictor:
         def started() -> Iterator[tuple[slice, Any]]:
             for span, block in chunks(matrix, rows):
                 if table is not None:
-                    refuse_infinite(block, span.start, self.schema, table, self._marked)
+                    refuse_infinite(block, span.start, self.schema, table, self.marked)
                 inputs = self.scaler.transform(block)
                 yield span, function(plan.repeated(inputs, rows) if compiled else inputs, span)
 

@@ -49,7 +49,7 @@ _HTML = """{% for title, rows in sections.items() if rows %}<section><h3>{{ titl
 {% endfor %}{% if formula %}<section><h3>Formula</h3><pre>{{ formula }}</pre></section>{% endif %}"""
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     # Control characters in a label or a name must not act on the terminal.
@@ -64,7 +64,7 @@ def _stages(losses: dict[str, float | None]) -> list[tuple[Any, ...]]:
 
 def aligned(rows: list[Any]) -> list[str]:
     """Indented lines, in which the rows' cells form columns."""
-    cells = [[_shown(cell) for cell in row] for row in rows]
+    cells = [[shown(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
@@ -143,5 +143,5 @@ class Summary:
         import jinja2
 
         return jinja2.Template(_HTML, autoescape=True).render(
-            sections=self.sections(10 * _MOST_COLUMNS), formula=self.formula, shown=_shown
+            sections=self.sections(10 * _MOST_COLUMNS), formula=self.formula, shown=shown
         )

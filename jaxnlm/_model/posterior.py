@@ -58,7 +58,10 @@ class ClassPosterior(NamedTuple):
 
     def of_combinations(self, rows: Float[np.ndarray, "t m"]) -> Float[np.ndarray, "t K K"]:
         """As for `JointPosterior`."""
-        variances = ((np.asarray(self.roots, float) @ rows.T) ** 2).sum(1).T
+        m = self.roots.shape[2]
+        variances = ((np.asarray(self.roots, float) @ rows[:, :m].T) ** 2).sum(1).T
+        if self.levels is not None and rows.shape[1] > m:
+            variances += rows[:, m:] ** 2 @ self.levels.T
         return variances[:, :-1, None] * np.eye(len(self.roots) - 1) + variances[:, -1:, None]
 
     def draws(self, rng: np.random.Generator, count: int) -> Float[np.ndarray, "d q"]:

@@ -1,1 +1,1 @@
-"""Scores and the HTML report."""
+"""The HTML report."""

@@ -1,42 +1,136 @@
-"""One self-contained HTML page about a model and its training data."""
+"""One self-contained HTML page about a model, for a colleague to read."""
 
 import base64
+import dataclasses
+import io
 import os
 import warnings
-from functools import partial
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib as mpl
+import numpy as np
 
-from .. import plots
-from .._fitted.model import model_of
-from .._runtime.files import replacing
-from .._tables.targets import observations
-from ..plots.choices import candidates
-from ..plots.drawing import png
+from .._classifiers import methods
+from .._classifiers.default.recipe import Options
+from .._classifiers.train import train
+from .._fitted.diagnostics import LeaveOneOut
+from .._fitted.effects import ranked
+from .._fitted.model import Model, model_of
+from .._fitted.summary import shown
+from .._runtime.files import replacing, require_writable
+from .._scores.labelled import labelled
+from .._scores.scores import Scores, score
+from .._tables.identifiers import names_identifier
+from .._tables.kinds import Wishes
+from .._tables.targets import Observations, observations
+from .._tables.text import as_text
+from ..plots import regions
+from ..plots.columns import draw_effect, draw_interaction
+from ..plots.drawing import MOST_CLASSES, STYLE, canvas, palette, shown_classes
+from ..plots.outcomes import draw_calibration, draw_roc
+from .findings import Judged, cautions, driver, verdict
 
-_MOST_SUSPECTS = 20
-_PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{{ title }}</title>
-<style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 1260px; margin: 2em auto; padding: 0 1em }
-main { columns: 2 30em; column-gap: 3em } section { break-inside: avoid; overflow-x: auto }
-h3 { margin: 1em 0 .3em } table { border-collapse: collapse }
-td, th { padding: .15em 1.2em .15em 0; border-bottom: 1px solid #eee; text-align: left; vertical-align: top }
-img { max-width: 100%; margin-top: 1.5em } pre { font-size: 12px }
-</style></head><body>
-<h1>{{ title }}</h1>
-<main>{{ summary | safe }}
-{% if suspects %}<section><h3>Suspect labels</h3><table>
-<tr><th>where</th><th>label</th><th>its probability, left out</th><th>likeliest class</th></tr>
-{% for row in suspects %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}
-</table></section>{% endif %}</main>
-{% for name, image in images.items() %}<img alt="{{ name }}" src="data:image/png;base64,{{ image }}">
-{% endfor %}</body></html>
-"""
+_EFFECTS, _DRIVERS, _PAIRS, _SUSPECTS, _LISTED = 9, 5, 3, 15, 25
+_NOTABLE = 0.1  # in log odds
+_READINGS = {"frequency": "counts", "copies": "copies", "importance": "importance"}
+
+
+def _linear(model: Model, rows: Observations) -> Model:
+    """A ridge logit, which reads the rows as the model did."""
+    table, facts = rows.table, model.facts
+    own = {model.schema.columns[k].name: model.schema.columns[k].kind for k in model.varying or [0]}
+    if not (model.schema.named and table.names):
+        table = table._replace(names=tuple(model.column_names), numbered=not model.schema.named)
+    kinds = dict.fromkeys(table.names or (), "ignore") | {
+        table.name(table.find(name)): own[name] for name in own
+    }
+    if subject := facts["repeats"]["column"]:
+        del kinds[table.name(table.find(subject))]
+    with warnings.catch_warnings(action="ignore"):
+        return train(
+            methods.gaussian(Options(structure="linear")),
+            table,
+            rows.labels,
+            rows.weights,
+            dict(zip(model.classes_.tolist(), np.exp(model.offsets), strict=True)),
+            wishes=Wishes(kinds=kinds),
+            groups=rows.groups,
+            repeats=_READINGS.get(facts["weights"], "auto"),  # type: ignore[arg-type]
+        )
+
+
+def _flipped(model: Model) -> Model:
+    """The same model with its classes in reverse. Of two, a report is about the rarer."""
+    turned = {name: getattr(model, name)[::-1] for name in ("classes_", "places", "offsets")}
+    return dataclasses.replace(
+        model, **turned, facts=model.facts | {"totals": model.facts["totals"][::-1]}
+    )
+
+
+def _judged(
+    model: Model, rows: Observations, left_out: LeaveOneOut | None, test: tuple[Any, ...] | None
+) -> Judged:
+    linear = _linear(model, rows)
+    linear = linear if linear.classes_[0] == model.classes_[0] else _flipped(linear)
+    own = labelled(model, *(test or rows))
+    if left_out and not test:
+        return Judged(own, left_out.proba, linear.leave_one_out(*rows).proba, "left out")
+    model.warn_of_rows(own.matrix)
+    theirs = linear.proba_of(linear.schema.encode(own.table, linear.used))
+    return Judged(
+        own, model.proba_of(own.matrix, own.table), theirs, "test" if test else "training"
+    )
+
+
+def _thresholds(model: Model, judged: Judged, given: float | None) -> dict[float, Scores]:
+    """Of two classes, the scores at even odds, at the base rate and between."""
+    if len(totals := model.facts["totals"]) != 2:
+        return {}
+    rate = float(np.clip(totals[1] / sum(totals), 1e-9, 1 - 1e-9))
+    usual = (
+        (rate, 1 / (1 + (1 / rate - 1) ** 0.5), 0.5)
+        if abs(rate - 0.5) > 0.15
+        else (0.25, 0.5, 0.75)
+    )
+    chosen = {float(f"{own:.2g}") for own in usual} | ({given} if given is not None else set())
+    return {own: score(model, judged.rows, judged.proba, own) for own in sorted(chosen)}
+
+
+def _suspects(
+    model: Model, rows: Observations, left_out: LeaveOneOut, name: str | None
+) -> list[tuple[Any, ...]]:
+    """A heading, then each suspect by the column so named, or else by any unused identifier."""
+    table, used = rows.table, {model.schema.columns[k].name for k in model.used}
+    names = (own for own in table.names or () if own not in used and names_identifier(own))
+    place = None if (name := name or next(names, None)) is None else table.find(name)
+    found = [
+        (
+            table.row(k) if place is None else as_text(table.column(place)[int(k)].as_py()),
+            model.classes_[left_out.codes[k]],
+            f"{left_out.proba[k, left_out.codes[k]]:.2%}",
+            model.classes_[left_out.proba[k].argmax()],
+        )
+        for k in left_out.suspects()
+    ]
+    return (
+        [(name or "where", "label", "its probability", "likeliest class"), *found] if found else []
+    )
+
+
+def _image(figure: Any) -> str:
+    """As SVG that keeps its text, so that the browser's fonts show any script."""
+    figure.savefig(data := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(data.getvalue()).decode()
+
+
+def _drawn(draw: Callable[..., Any], height: float, *what: Any) -> tuple[str, Any]:
+    figure, (axes,) = canvas(size=(3.9, height))
+    result = draw(axes, *what)
+    return _image(figure), result
 
 
 def write_report(
@@ -46,41 +140,81 @@ def write_report(
     path: str | os.PathLike[str],
     sample_weight: Any = None,
     groups: Any = None,
+    *,
+    test: tuple[Any, ...] | None = None,
+    threshold: float | None = None,
+    id_column: str | None = None,
+    show_rows: bool = False,
 ) -> None:
-    """Write the summary, the suspect labels and the plots of a model and the data that it was fitted to."""
-    model, (table, y, sample_weight, groups) = (
-        model_of(model),
-        observations(X, y, sample_weight, groups),
-    )
-    left_out, suspects = model.posterior is not None, []
-    if left_out:
-        rows, classes = model.leave_one_out(table, y, sample_weight, groups), model.classes_
-        suspects = [
-            (
-                table.row(k),
-                classes[rows.codes[k]],
-                f"{rows.proba[k, rows.codes[k]]:.1%}",
-                classes[rows.proba[k].argmax()],
-            )
-            for k in rows.suspects()[:_MOST_SUSPECTS]
-        ]
-    wanted = [
-        (partial(plots.regions, model, table, y), len(model.scaler.sources) > 1),
-        (partial(plots.search, model), candidates(model)[1]),
-        (partial(plots.effects, model, table), len(model.scaler.owners)),
-        (partial(plots.calibration, model, table, y, left_out, sample_weight, groups), True),
-        (partial(plots.confusion, model, table, y, left_out, sample_weight, groups), True),
-    ]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the page's own text shows what the font lacks
-        images = {
-            plot.func.__name__: base64.b64encode(png(plot())).decode()
-            for plot, applies in wanted
-            if applies
+    """Write one offline HTML page: how good the model is, what drives it, and what to beware of.
+
+    Args:
+        X, y, sample_weight, groups: What the model was fitted to.
+        test: Rows to judge it on: (X, y), then any weights and groups. Without them each training
+            row is left out in turn.
+        threshold: One more to show the scores at, for two classes.
+        id_column: The column that names suspect rows. By default any unused one that is named like
+            an identifier, or else the frame's index or the row's number.
+        show_rows: Also plot the training rows among the decision regions.
+    """
+    model, rows = model_of(model), observations(X, y, sample_weight, groups)
+    require_writable(Path(path))
+    if test is not None and not (isinstance(test, tuple | list) and 2 <= len(test) <= 4):
+        raise ValueError("test must be (X, y), followed by any weights and groups")
+    if hasattr(X, "iloc"):
+        rows = rows._replace(
+            table=rows.table._replace(numbers=np.asarray(X.index)[rows.table.numbers])
+        )
+    summary, totals = model.summary(), model.facts["totals"]
+    if len(totals) == 2 and totals[0] < totals[1]:
+        model, threshold = _flipped(model), None if threshold is None else round(1 - threshold, 12)
+    left_out = None if model.posterior is None else model.leave_one_out(*rows)
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        judged = _judged(model, rows, left_out, test)
+    scores, labels = score(model, judged.rows, judged.proba, threshold), judged.rows.labels
+    names = [model.schema.columns[k].name for k in ranked(model)[:_EFFECTS]]
+    effects, classes = [*model.effects(rows.table, names).values()], shown_classes(model)
+    effects.sort(key=lambda own: -(own.shares @ own.log_odds**2).sum())
+    pairs = model.interactions(rows.table, _PAIRS)
+    with (
+        mpl.rc_context(STYLE | {"svg.fonttype": "none", "svg.hashsalt": ""}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text
+        mapped = show_rows and len(set(model.scaler.sources) & set(model.used)) > 1
+        pictures = {
+            "roc": _drawn(draw_roc, 3.4, model, *judged[:2])[0],
+            "calibration": _drawn(draw_calibration, 3.4, model, *judged[:2])[0],
+            "effects": [(own, _drawn(draw_effect, 2.5, model, own)[0]) for own in effects],
+            "pairs": [
+                (own, *_drawn(draw_interaction, 3.2, model, own))
+                for own in pairs
+                if own.strength.low > 0 or own.strength.value > _NOTABLE
+            ],
+            "regions": mapped and _image(regions(model, *rows[:2])),
         }
-    title = "jaxnlm model" + (f" of {model.facts['target']}" if model.facts["target"] else "")
-    page = jinja2.Template(_PAGE, autoescape=True).render(
-        title=title, summary=model.summary()._repr_html_(), suspects=suspects, images=images
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+        **pictures,
+        model=model,
+        summary=summary,
+        kind=judged.kind,
+        strongest=pairs[:1],
+        scores=scores,
+        linear=score(model, judged.rows, judged.linear, threshold).figures(),
+        verdict=verdict(model, judged, scores),
+        drivers=[(own.column, driver(own, labels)) for own in effects[:_DRIVERS]],
+        cautions=[
+            *(f"In the test rows, {own.message}." for own in caught),
+            *cautions(model, judged, scores),
+        ],
+        thresholds=_thresholds(model, judged, threshold),
+        key=zip(
+            [labels[k] for k in classes], map(mpl.colors.to_hex, palette(len(classes))), strict=True
+        ),
+        suspects=left_out and _suspects(model, rows, left_out, id_column),
+        most={"suspects": _SUSPECTS, "listed": _LISTED, "classes": MOST_CLASSES},
+        shown=shown,
     )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

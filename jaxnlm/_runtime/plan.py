@@ -181,6 +181,11 @@ def predicted_rows(n: int, m: int, compiled: bool) -> int:
     return most if n > most // 2 or not compiled else max(128, most // 8)
 
 
+def explained_rows(n: int, m: int, classes: int) -> int:
+    """The rows of a block to explain, where each holds m numbers for every class."""
+    return min(32 if n <= 64 else 256, max(1, 2**23 // (m * classes)))
+
+
 def searched_inputs(p: int) -> int:
     """What the inputs of a search for product units are padded to, so that few programs compile."""
     return -(-p // 8) * 8

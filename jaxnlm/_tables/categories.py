@@ -14,7 +14,7 @@ from .text import fold, matcher
 
 MAX_LEVELS = 1_000_000
 # A rarer category cannot be learned, and might be somebody's name.
-_MIN_LEVEL_COUNT = 3
+MIN_LEVEL_COUNT = 3
 # Beside real gaps, these are answers.
 _ANSWERS = frozenset({"none", "nil", "-"})
 
@@ -43,8 +43,8 @@ def find_levels(name: str, texts: Counter[str], wanted: bool) -> tuple[str, ...]
     if sizes.get(top, 0) > 0.8 * total and (len(top) <= 2 or len(spellings[top]) > 3):
         spellings = {text: [text] for own in spellings.values() for text in own}
         sizes = {text: texts[text] for text in spellings}
-    common = sorted(word for word in sizes if sizes[word] >= min(_MIN_LEVEL_COUNT, total / 10))
-    many = len(sizes) > max(10, total / _MIN_LEVEL_COUNT)
+    common = sorted(word for word in sizes if sizes[word] >= min(MIN_LEVEL_COUNT, total / 10))
+    many = len(sizes) > max(10, total / MIN_LEVEL_COUNT)
     if many and sum(sizes[word] for word in common) < total / 2 and not wanted:
         return ()
     if len(common) > MAX_LEVELS:

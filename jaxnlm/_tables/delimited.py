@@ -19,6 +19,7 @@ from .layout import Block, Row, block_of, find_header
 
 # With more to choose from, a few accented words in Windows-1252 are often taken for another.
 _ENCODINGS = [
+    "ascii",
     "utf-8",
     "utf-8-sig",
     "utf-16",
@@ -92,7 +93,7 @@ def _blocks(text: TextIO, separator: str, header: Row, first: Row) -> Iterator[B
     (line, cells), width = first, len(header[1])
     names = [*map(str, range(len(cells)))]
     options = {
-        "parse_options": pyarrow.csv.ParseOptions(separator, ignore_empty_lines=False),
+        "parse_options": pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
         "convert_options": pyarrow.csv.ConvertOptions(
             check_utf8=False,
             column_types=dict.fromkeys(names, pa.string()),
@@ -132,18 +133,17 @@ def delimited(
     file.seek(0)
     csv.field_size_limit(2**31 - 1)
     try:
-        text = io.TextIOWrapper(
-            file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        )
-        separator = _separator(text.readlines(2**20)[:_SAMPLED_LINES])
-        text.seek(0)
-        header, first = find_header(_rows(iter(text.readline, ""), separator))
-        block_of([first], header)
-        header = header[0], header[1][: len(first[1])]
-        text.seek(0)
-        for _ in range(first[0] - 1):
-            text.readline()
-        yield header[1], _blocks(text, separator, header, first), separator == ","
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        with io.TextIOWrapper(file, codec) as text:
+            separator = _separator(text.readlines(2**20)[:_SAMPLED_LINES])
+            text.seek(0)
+            header, first = find_header(_rows(iter(text.readline, ""), separator))
+            block_of([first], header)
+            header = header[0], header[1][: len(first[1])]
+            text.seek(0)
+            for _ in range(first[0] - 1):
+                text.readline()
+            yield header[1], _blocks(text, separator, header, first), separator == ","
     except (UnicodeError, LookupError, csv.Error) as error:
         raise ValueError(
             f"it is not text in {encoding} ({error}): correct it, or give --encoding"

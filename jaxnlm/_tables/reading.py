@@ -76,7 +76,8 @@ def _of_text(
     if whole:
         tables, numbers = zip(*every, strict=True)
         every = [(pa.concat_tables(tables), np.concatenate(numbers))]
-    for (cells, lines), (following, _) in pairwise(chain(every, [(None, None)])):
+    cells: Any
+    for (cells, lines), (following, _) in pairwise(chain(every, [(None, np.empty(0))])):
         cells, lines = without_totals(cells, lines) if following is None else (cells, lines)
         yield as_table(cells.rename_columns(names))._replace(
             numbers=lines, unit="line", typed=False, decimal=decimal

@@ -102,7 +102,10 @@ class Scaler:
     def _flags(self, block: Float[AnyArray, "n c"]) -> Float[AnyArray, "n f"]:
         xp, cells, codes = namespace(block), block[:, self.flag_sources], self.flag_codes[None]
         marked = (cells == codes) | (xp.isnan(cells) & xp.isnan(codes))
-        marked = xp.where(self.flag_above[None], cells > codes, marked)
+        above = self.flag_above[None]
+        marked = (above & (cells > codes)) | (
+            ~above & marked
+        )  # onnxruntime has no `where` for booleans
         return marked.astype(block.dtype) * self.flag_height + self.flag_offsets[None]
 
     def transform(self, block: Float[AnyArray, "n c"]) -> Float[AnyArray, "n p"]:

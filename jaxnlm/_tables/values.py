@@ -142,7 +142,8 @@ def _likely_kinds(cells: Cells) -> list[Kind]:
         kind: ~np.isnan(np.array([*map(parse, words), [0, 0]])).all(1)
         for kind, parse in _PARSERS.items()
     }
-    units = [word for word, read in zip(words, fits["number"], strict=False) if not read]
+    known = fits["number"] | fits["date"]
+    units = [word for word, read in zip(words, known, strict=False) if not read]
     many = len(set(units)) > 20 and all(map(_QUANTITY.fullmatch, words))
     if many and any(_FRACTION.search(word) or " " in word for word in words):
         raise Unreadable(units[0], "is a number with a unit: move the unit to the column's name")

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from functools import partial
 from typing import Any, BinaryIO
 
 import python_calamine as calamine
@@ -40,21 +41,20 @@ def _parts(file: BinaryIO) -> dict[str, bytes]:
     return parts
 
 
-def _chosen(book: Any, name: str | None) -> Any:
+def _chosen(book: Any, name: str | None, merged: bool) -> Any:
+    load = partial(book.get_sheet_by_name, load_merged_cells=merged)
     titles = [
         own.name for own in book.sheets_metadata if own.typ == calamine.SheetTypeEnum.WorkSheet
     ]
     if name is not None:
         if (place := matcher(titles)(name)) is None:
             raise ValueError(f"there is no sheet {name!r}{suggestion(name, titles, 'sheets')}")
-        return book.get_sheet_by_name(titles[place])
+        return load(titles[place])
     hidden = {
         own.name for own in book.sheets_metadata if own.visible != calamine.SheetVisibleEnum.Visible
     }
     sheets = [
-        sheet
-        for title in titles
-        if title not in hidden and (sheet := book.get_sheet_by_name(title)).height > 1
+        sheet for title in titles if title not in hidden and (sheet := load(title)).height > 1
     ]
     # A sheet of one column beside a wider one holds notes.
     sheets = [sheet for sheet in sheets if sheet.width > 1] or sheets
@@ -72,7 +72,8 @@ def workbook(file: BinaryIO, name: str | None) -> tuple[list[str], Block]:
     try:
         parts = _parts(file)
         file.seek(0)
-        sheet = _chosen(book := calamine.CalamineWorkbook.from_filelike(file), name)
+        book = calamine.CalamineWorkbook.from_filelike(file)
+        sheet = _chosen(book, name, "content.xml" not in parts)
         (top, left), cells = sheet.start or (0, 0), sheet.to_python()
     except BaseException as error:  # calamine panics on some damaged files, which is no Exception
         if isinstance(error, ValueError | KeyboardInterrupt | MemoryError):

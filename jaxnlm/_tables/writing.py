@@ -1,6 +1,7 @@
 """Write a table of predictions a part at a time, so that users' text stays text."""
 
 import contextlib
+import io
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -70,7 +71,10 @@ def _json(parts: Iterator[pa.Table], file: BinaryIO) -> None:
 def _sheet(first: pa.Table, rest: Iterator[pa.Table], path: Path) -> None:
     import xlsxwriter
 
-    book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent})
+    # Its own archive would print a traceback if the disk were full.
+    book = xlsxwriter.Workbook(
+        packed := io.BytesIO(), {"constant_memory": True, "tmpdir": path.parent}
+    )
     sheet = book.add_worksheet("predictions")
     rows = (
         row for part in chain([first], rest) for row in zip(*part.to_pydict().values(), strict=True)
@@ -88,8 +92,7 @@ def _sheet(first: pa.Table, rest: Iterator[pa.Table], path: Path) -> None:
                 elif cell is not None and cell == cell:
                     sheet.write_string(line, k, str(cell))
         book.close()
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise error.args[0] from None
+        path.write_bytes(packed.getbuffer())
     finally:
         with contextlib.suppress(OSError):
             sheet.row_data_fh.close()

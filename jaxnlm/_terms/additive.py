@@ -1,11 +1,12 @@
 """Terms for one column at a time: a curve for a number, and a shift for each level of a category."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from .._model.design import Coded, in_full
 from .._model.penalty import Penalty, ridge_penalty
 from .._runtime.arrays import AnyArray, cos_pi, namespace, taken
+from .attribution import of_sum, placed
 from .term import Term
 
 
@@ -25,6 +26,15 @@ class CurveTerm(Term):
 
     def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         return cos_pi(taken(x, self.inputs) * self.frequencies[None]) * self.gains[None]
+
+    def contributions(
+        self,
+        x: Float[Array, "n p"],
+        reference: Float[Array, "1 p"],
+        owners: Int[Array, " p"],
+        weights: Float[Array, "K m"],
+    ) -> Float[Array, "n p K"]:
+        return of_sum(self.columns(x) - self.columns(reference), self.inputs, weights, x.shape[1])
 
     def penalty(self) -> Penalty:
         return ridge_penalty(len(self.gains))
@@ -60,6 +70,19 @@ class CategoryTerm(Term):
 
     def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         return in_full(self.compact(x))[:, 1:]
+
+    def contributions(
+        self,
+        x: Float[Array, "n p"],
+        reference: Float[Array, "1 p"],
+        owners: Int[Array, " p"],
+        weights: Float[Array, "K m"],
+    ) -> Float[Array, "n p K"]:
+        rows, start = (
+            weights.T[own.codes] * own.values[..., None]
+            for own in map(self.compact, (x, reference))
+        )
+        return placed(rows - start, self.inputs, x.shape[1])
 
     def penalty(self) -> Penalty:
         return ridge_penalty(self.levels)

@@ -1,15 +1,16 @@
 """The default classifier's interactions: a rough and a smooth kernel on the same centres."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from .._model.penalty import Penalty
 from .._runtime import threads
 from .._runtime.arrays import AnyArray, namespace, product, taken
+from .attribution import NODES, balanced, of_products, placed, quadrature
 from .gaussian import squared_distances
 from .radial import jittered_penalty, radial
 from .term import Term
@@ -46,6 +47,31 @@ def blend(
     """The kernel between two sets of places, given their city-block distances."""
     smooth = radial(squared_distances(left.smooth, right.smooth), roughness)
     return share * namespace(blocks).exp(-blocks) + (1 - share) * smooth
+
+
+def _mean_slopes(
+    x: Float[Array, "n p"],
+    start: Float[Array, "1 p"],
+    centres: Float[Array, "m p"],
+    roughness: Float[Array, ""],
+    weights: Float[Array, "K m"],
+) -> Float[Array, "K n p"]:
+    """The gradient of Σ_j w_j g(‖x − μ_j‖), averaged along the line from `start` to each row.
+
+    The squared distances are quadratics along it, so the nodes serve every class at once.
+    """
+    moves, offsets = x - start, start - centres
+    constant, linear = (offsets**2).sum(1)[None], 2 * product(moves, offsets.T)
+    square, slope = (moves**2).sum(1)[:, None], jax.grad(lambda own: radial(own, roughness).sum())
+
+    def add(totals: Any, node: tuple[Array, Array]) -> tuple[Any, None]:
+        t, share = node
+        own = 2 * share * slope(jnp.maximum(constant + t * (linear + t * square), 0))
+        return (totals[0] + own, totals[1] + t * own), None
+
+    plain, late = jax.lax.scan(add, (0 * linear, 0 * linear), quadrature(NODES, x))[0]
+    toward = jax.vmap(lambda own: product(plain, own[:, None] * offsets))(weights)
+    return toward + product(weights, late.T)[..., None] * moves[None]
 
 
 def warped(x: Float[AnyArray, "n q"], warps: Float[AnyArray, "q knots"]) -> Float[AnyArray, "n q"]:
@@ -118,6 +144,28 @@ class InteractionTerm(Term):
 
     def columns(self, x: Float[AnyArray, "n c"]) -> Float[AnyArray, "n m"]:
         return self.at(self.places(x))
+
+    def contributions(
+        self,
+        x: Float[Array, "n p"],
+        reference: Float[Array, "1 p"],
+        owners: Int[Array, " p"],
+        weights: Float[Array, "K m"],
+    ) -> Float[Array, "n p K"]:
+        weights = weights * self.mask[None].astype(x.dtype)
+        rows, start, own, moves = self.places(x), self.places(reference), self.own, x - reference
+        rough = of_products(
+            lambda row: -abs(row[:, None] - own.rough.T),
+            rows.rough,
+            start.rough,
+            owners[self.inputs],
+            self.share * weights,
+        )
+        slopes = _mean_slopes(rows.smooth, start.smooth, own.smooth, self.roughness, weights)
+        back = jax.vmap(lambda own: jax.vjp(self._stretched, x)[1](own)[0], 0, 2)
+        parts = (1 - self.share) * back(slopes) * moves[..., None]
+        change = product(self.at(rows) - self.at(start), weights.T)
+        return balanced(parts + placed(rough, self.inputs, x.shape[1]), change, moves)
 
     def penalty(self) -> Penalty:
         return jittered_penalty(self.at(self.own), self.mask)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from jaxtyping import Float, Int
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
 
 from .._model.penalty import Penalty, ridge_penalty
 from .._runtime.arrays import AnyArray, namespace, taken
+from .attribution import of_sum
 from .term import Term
 
 
@@ -38,6 +40,16 @@ class LinearTerm(Term):
     def columns(self, x: Float[AnyArray, "n c"]) -> Float[AnyArray, "n p"]:
         x = x if self.inputs is None else taken(x, self.inputs)
         return (bounded(x, self.low, self.high) - self.means[None]) * self.gains[None]
+
+    def contributions(
+        self,
+        x: Float[Array, "n p"],
+        reference: Float[Array, "1 p"],
+        owners: Int[Array, " p"],
+        weights: Float[Array, "K m"],
+    ) -> Float[Array, "n p K"]:
+        inputs = jnp.arange(x.shape[1]) if self.inputs is None else self.inputs
+        return of_sum(self.columns(x) - self.columns(reference), inputs, weights, x.shape[1])
 
     def penalty(self) -> Penalty:
         return ridge_penalty(len(self.gains))

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from jaxtyping import Float
+from jaxtyping import Array, Float, Int
 
 from .._model.likelihood import with_intercept
 from .._model.penalty import Penalty, ridge_penalty
 from .._runtime.arrays import AnyArray, namespace, product
+from .attribution import balanced, of_products
 from .linear import LinearTerm, bounded, by_column
 from .term import Sum, Term
 
@@ -64,6 +65,18 @@ class ProductTerm(Term):
     def columns(self, x: Float[AnyArray, "n p"]) -> Float[AnyArray, "n m"]:
         units = product_units(self.logs(x), self.exponents)
         return (units - by_column(self.means)) * by_column(self.gains)
+
+    def contributions(
+        self,
+        x: Float[Array, "n p"],
+        reference: Float[Array, "1 p"],
+        owners: Int[Array, " p"],
+        weights: Float[Array, "K m"],
+    ) -> Float[Array, "n p K"]:
+        scaled, logs = weights * by_column(self.gains), map(self.logs, (x, reference))
+        parts = of_products(lambda row: row[:, None] * self.exponents.T, *logs, owners, scaled)  # type: ignore[call-arg]
+        change = product(self.columns(x) - self.columns(reference), weights.T)
+        return balanced(parts, change, x - reference)
 
     def penalty(self) -> Penalty:
         return ridge_penalty(len(self.exponents))

@@ -13,12 +13,13 @@ from typing import Any, Self, dataclass_transform
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from .._model.design import Design, beside
 from .._model.likelihood import log_odds, with_intercept
 from .._model.penalty import Penalty, side_by_side
-from .._runtime.arrays import AnyArray, floating
+from .._runtime.arrays import AnyArray, dot, floating
+from .attribution import along_line
 
 _STATIC_TYPES = (int, str, bool, "int", "str", "bool")
 
@@ -43,10 +44,9 @@ class Term:
         own = set(vars(cls))
         if "columns" in own and "design" not in own:
             cls.design = Term.design  # type: ignore[method-assign]
-        if own & {"columns", "design"} and "log_odds" not in own:
-            cls.log_odds = Term.log_odds  # type: ignore[method-assign]
-        if own & {"columns", "design"} and "compact" not in own:
-            cls.compact = Term.compact  # type: ignore[method-assign]
+        for name in ("log_odds", "compact", "contributions"):
+            if own & {"columns", "design"} and name not in own:
+                setattr(cls, name, getattr(Term, name))
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
         fixed = [f.name for f in fields if f.type in _STATIC_TYPES or f.metadata.get("static")]
         leaves = [f.name for f in fields if f.name not in fixed]
@@ -93,6 +93,17 @@ class Term:
     def compact(self, x: Float[AnyArray, "n p"]) -> Design:
         # `design`, but with the levels of large categories as codes.
         return self.design(x)
+
+    def contributions(
+        self,
+        x: Float[Array, "n p"],
+        reference: Float[Array, "1 p"],
+        owners: Int[Array, " p"],
+        weights: Float[Array, "K m"],
+    ) -> Float[Array, "n p K"]:
+        # Each input's part in the change of `columns` @ `weights`ᵀ from the reference to each row.
+        # Inputs with one owner come from one column of the table.
+        return along_line(lambda rows: dot(self.columns(rows), weights.T), x, reference)
 
     def landmarks(self) -> Float[np.ndarray, "k p"] | None:
         # The places to mark on a plot of the inputs.
@@ -150,6 +161,21 @@ class Sum(Term):
 
     def compact(self, x: Float[AnyArray, "n p"]) -> Design:
         return beside([term.compact(x) for term in self.terms])
+
+    def contributions(
+        self,
+        x: Float[Array, "n p"],
+        reference: Float[Array, "1 p"],
+        owners: Int[Array, " p"],
+        weights: Float[Array, "K m"],
+    ) -> Float[Array, "n p K"]:
+        total, start = jnp.zeros((*x.shape, len(weights)), x.dtype), 0
+        for term in self.terms:
+            width = jax.eval_shape(term.compact, reference).shape[1] - 1
+            total += term.contributions(
+                x, reference, owners, weights[:, start : (start := start + width)]
+            )
+        return total
 
     def penalty(self) -> Penalty:
         parts = [term.penalty() for term in self.terms]

@@ -3,8 +3,9 @@
 The figures belong to no window: a notebook displays one, and `figure.savefig(path)` writes it.
 """
 
+from .boundaries import regions
 from .choices import search, som
-from .inputs import effects, regions
-from .outcomes import calibration, confusion
+from .columns import effects, interactions
+from .outcomes import calibration, confusion, roc
 
-__all__ = ["calibration", "confusion", "effects", "regions", "search", "som"]
+__all__ = ["calibration", "confusion", "effects", "interactions", "regions", "roc", "search", "som"]

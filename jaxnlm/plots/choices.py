@@ -13,7 +13,7 @@ from .._terms.som import lattice
 from .drawing import STYLE, canvas, legend, palette, styled
 
 
-def candidates(model: Model) -> tuple[str, list[dict[str, Any]]]:
+def _candidates(model: Model) -> tuple[str, list[dict[str, Any]]]:
     """The name of the criterion, and the entries of the search that can be drawn."""
     name = model.facts["settings"].get("criterion", "charged_gbic")
     entries = (entry for entry in model.facts["search"] if entry.get("stage") != "gradient")
@@ -27,7 +27,7 @@ def search(model: Model) -> Figure:
     For the default, whose widths are learned, the criterion against λ. For product units,
     the charged GBIC of each candidate against its number of units.
     """
-    settings, (name, tried) = model.facts["settings"], candidates(model)
+    settings, (name, tried) = model.facts["settings"], _candidates(model)
     if not tried:
         raise ValueError("this model has no record of a search")
     figure, (axes,) = canvas()

@@ -2,40 +2,66 @@
 
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from .._fitted.diagnostics import label_codes
 from .._fitted.model import Model
-from .._runtime.cluster import Group
-from .._tables.targets import observations, read_labels, read_weights
-from .drawing import MOST_CLASSES, canvas, legend, palette, short, styled
-
-# The bins are finer at the ends, where the probabilities of a rare class lie.
-_EDGES = [0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99]
+from .._scores.labelled import Labelled, labelled
+from .._scores.measures import Ranking
+from .._scores.scores import calibration_bins
+from .drawing import MOST_CLASSES, canvas, legend, palette, short, shown_classes, styled
 
 
-def _outcomes(
+def outcomes(
     model: Model, X: Any, y: Any, left_out: bool, sample_weight: Any, groups: Any
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
-    """Probabilities, true classes and weights of the rows that have them, and their description."""
+) -> tuple[Labelled, np.ndarray]:
+    """The rows, and their probabilities."""
+    rows = labelled(model, X, y, sample_weight, groups)
     if left_out:
-        rows = model.leave_one_out(X, y, sample_weight, groups)
-        proba, codes, weights = rows.proba, rows.codes, rows.weights
-    else:
-        table, y, weights, _ = observations(X, y, sample_weight)
-        proba, codes = (
-            model.predict_proba(table),
-            label_codes(model.classes_, read_labels(y, table)),
+        return rows, model.leave_one_out(X, y, sample_weight, groups).proba
+    model.warn_of_rows(rows.matrix)
+    return rows, model.proba_of(rows.matrix, rows.table)
+
+
+def draw_calibration(axes: Any, model: Model, rows: Labelled, proba: np.ndarray) -> list[Any]:
+    classes, handles, most = shown_classes(model), [], 0.0
+    axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
+    for k, colour in zip(classes, palette(len(classes)), strict=True):
+        _, stated, seen, low, high = np.transpose(
+            calibration_bins(proba[:, k], rows.codes == k, rows.units)
         )
-        weights = read_weights(weights, table, Group()).of(slice(None), len(codes))
-    kept = codes >= 0
-    return (
-        proba[kept],
-        codes[kept],
-        weights[kept],
-        "leave-one-out" if left_out else "on the rows given",
-    )
+        bars = {"fmt": "o", "color": colour, "markersize": 4, "elinewidth": 0.7}
+        handles.append(axes.errorbar(stated, seen, [seen - low, high - seen], **bars))
+        most = max(most, stated.max(), seen.max())
+    # On a scale of square roots the errors are about even, and small probabilities stay apart.
+    roots = (lambda a: np.sign(a) * abs(a) ** 0.5), (lambda a: a * abs(a))
+    top = min(1, 1.5 * most)
+    ticks = [own for own in (0.001, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 1) if top / 101 < own <= top]
+    ticks = [own for own in ticks if own != 0.03 or top < 0.5]
+    axes.set_xscale("function", functions=roots)
+    axes.set_yscale("function", functions=roots)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks([0, *ticks], ["0", *(f"{100 * own:g}%" for own in ticks)])
+    limits = -top / 2000, top * 1.04
+    axes.set(xlim=limits, ylim=limits, xlabel="predicted probability", ylabel="observed share")
+    return handles
+
+
+def draw_roc(axes: Any, model: Model, rows: Labelled, proba: np.ndarray) -> list[Any]:
+    classes, handles = shown_classes(model), []
+    axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
+    for k, colour in zip(classes, palette(len(classes)), strict=True):
+        ranking = Ranking(proba[:, k], rows.codes == k, rows.units)
+        handles += axes.plot(*(ranking.roc() if ranking.defined else ([], [])), color=colour)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(mpl.ticker.PercentFormatter(1))
+    axes.set(xlabel="false alarms (1 − specificity)", ylabel="caught (sensitivity)")
+    return handles
+
+
+def _title(name: str, left_out: bool) -> str:
+    return f"{name}, {'leave-one-out' if left_out else 'on the rows given'}"
 
 
 @styled
@@ -47,32 +73,31 @@ def calibration(
     sample_weight: Any = None,
     groups: Any = None,
 ) -> Figure:
-    """How often each class occurs against its predicted probability. For training rows, set `left_out`.
+    """How often each class occurs, with a 95% interval, against its predicted probability.
 
-    Of two classes, the second is shown; of many, the commonest.
+    For training rows, set `left_out`. Of two classes, the second is shown; of many, the commonest.
     """
-    proba, codes, weights, note = _outcomes(model, X, y, left_out, sample_weight, groups)
-    count, handles = proba.shape[1], []
-    commonest = np.argsort(-np.bincount(codes, weights, count), kind="stable")[:MOST_CLASSES]
-    shown = [1] if count == 2 else np.sort(commonest).tolist()
     figure, (axes,) = canvas()
-    axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
-    for k, colour in zip(shown, palette(len(shown)), strict=True):
-        bins = np.searchsorted(_EDGES, proba[:, k])
-        sums = np.array([np.bincount(bins, a * weights) for a in (1, proba[:, k], codes == k)])
-        sizes, stated, seen = sums[:, sums[0] > 0]
-        smoothed = (seen + 1) / (sizes + 2)
-        errors = np.sqrt(smoothed * (1 - smoothed) / sizes)
-        handles.append(
-            axes.errorbar(stated / sizes, seen / sizes, errors, fmt="o", color=colour, capsize=2)
-        )
-    axes.set(
-        xlabel="predicted probability",
-        ylabel="observed share ± standard error",
-        ylim=(-0.05, 1.05),
-        title=f"Calibration, {note}",
-    )
-    legend(figure, handles, model.classes_[shown].tolist())
+    handles = draw_calibration(axes, model, *outcomes(model, X, y, left_out, sample_weight, groups))
+    axes.set_title(_title("Calibration", left_out))
+    legend(figure, handles, model.classes_[shown_classes(model)].tolist())
+    return figure
+
+
+@styled
+def roc(
+    model: Model,
+    X: Any,
+    y: Any,
+    left_out: bool = False,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Figure:
+    """The ROC curve of each class that `calibration` shows, against the rest."""
+    figure, (axes,) = canvas()
+    handles = draw_roc(axes, model, *outcomes(model, X, y, left_out, sample_weight, groups))
+    axes.set_title(_title("ROC", left_out))
+    legend(figure, handles, model.classes_[shown_classes(model)].tolist())
     return figure
 
 
@@ -86,9 +111,9 @@ def confusion(
     groups: Any = None,
 ) -> Figure:
     """True against predicted classes. For training rows, set `left_out`."""
-    proba, codes, weights, note = _outcomes(model, X, y, left_out, sample_weight, groups)
+    rows, proba = outcomes(model, X, y, left_out, sample_weight, groups)
     count = len(model.classes_)
-    cells = np.bincount(codes * count + proba.argmax(1), weights, count**2).reshape(count, count)
+    cells = rows.confusion(proba.argmax(1), count)[:count]
     figure, (axes,) = canvas()
     axes.imshow(cells, cmap="Blues", aspect="auto")
     if count <= 30:
@@ -96,13 +121,7 @@ def confusion(
         axes.set_xticks(range(count), names, rotation=45 * (sum(map(len, names)) > 50))
         axes.set_yticks(range(count), names)
     for (i, j), cell in np.ndenumerate(cells if count <= MOST_CLASSES else np.empty((0, 0))):
-        axes.text(
-            j,
-            i,
-            f"{cell:.0f}",
-            ha="center",
-            va="center",
-            color="white" if cell > cells.max() / 2 else "black",
-        )
-    axes.set(xlabel="predicted", ylabel="true", title=f"Confusion, {note}")
+        colour = "white" if cell > cells.max() / 2 else "black"
+        axes.text(j, i, f"{cell:.0f}", ha="center", va="center", color=colour)
+    axes.set(xlabel="predicted", ylabel="true", title=_title("Confusion", left_out))
     return figure

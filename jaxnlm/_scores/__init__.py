@@ -1,0 +1,1 @@
+"""Scores on labelled rows, with their intervals."""
