@@ -149,7 +149,9 @@ def test_groups_counts_and_declared_kinds(run, frame):
     pd.DataFrame({"dose": dead / 7, "alive": 200 - dead, "dead": dead}).to_csv("c", index=False)
     facts = json.loads(run("fit c -t alive,dead -o m.npz --json --repeats counts"))
     assert facts["totals"] == [990, 810] and facts["repeats"]["dispersion"] == 1
-    assert json.loads(run("evaluate m.npz c --json"))["error"] == pytest.approx(0.25, abs=0.02)
+    assert json.loads(run("evaluate m.npz c --json"))["error"] == pytest.approx(
+        np.minimum(dead, 200 - dead).mean() / 200
+    )
 
 
 def test_from_a_table_to_a_handed_over_model(run, frame, tmp_path):
@@ -193,8 +195,9 @@ def test_spelling_is_remembered_from_the_fit(run, tmp_path):
     (tmp_path / "doubtful").write_text("day;count;size\n02.11.2020;2.800;1")
     (tmp_path / "plain").write_text("day,count,size\n2020-11-02,2800,1")
     run("fit train -o m.npz")
-    assert "'count', line 2: '2.800' may hold" in run("predict m.npz doubtful", status=1)
-    assert run("predict m.npz doubtful --decimal ,") == run("predict m.npz plain")
+    assert run("predict m.npz doubtful") == run("predict m.npz plain")
+    (tmp_path / "other").write_text("day;count;size\n02.11.2020;2.800;1\n11.30.2020;2.800;1")
+    assert "may be day first or month first" in run("predict m.npz other", status=1)
 
 
 def test_verify_holds_and_can_fail(run, monkeypatch):

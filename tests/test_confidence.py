@@ -1,7 +1,6 @@
 """Intervals, the error estimate and warnings: a quick part of benchmarks/honesty.py, and more."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -82,9 +81,7 @@ def test_a_long_tail_of_categories_is_no_drift():
     )
     frame = pd.DataFrame({"shop": codes.astype(str)}).radd("s")
     model = NLMClassifier(structure="linear").fit(frame[:3000], rng.random(3000) < 0.5)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        model.predict(frame[3000:])
-    assert not caught
+    assert len(model.predict(frame[3000:])) == 3000  # a warning would be an error
 
 
 def test_calibration_does_not_pool_the_classes():

@@ -72,6 +72,17 @@ def test_the_smooth_kernel_gets_integrated_gradients(fitted, x64):
     assert_allclose(ours, plain, atol=2e-3 * abs(plain).max())
 
 
+def test_analytic_slopes_are_those_of_autodiff(fitted, x64):
+    model, frame = fitted
+    x, rng = model.scaler.transform(model.as_numbers(frame[:30])[:, 1:]), np.random.default_rng(0)
+    x = 0.98 * x + rng.uniform(0.005, 0.015, x.shape)  # off the corners of the warps
+    for term in model.term.terms[:3]:
+        pull = rng.normal(size=term.columns(x).shape)
+        assert_allclose(
+            term.slopes(x, pull), jaxnlm.Term.slopes(term, x, pull), rtol=1e-4, atol=1e-5
+        )
+
+
 def test_a_reason_has_an_interval(fitted):
     model, frame = fitted
     row = frame[1:2].assign(grade="poor")
@@ -100,7 +111,7 @@ def test_an_additive_effect_follows_the_truth_within_its_band():
 def test_the_true_pair_ranks_first(fitted):
     model, frame = fitted
     first, second = model.interactions(frame, 2)
-    assert set(first.columns) == {"debt", "age"} and first.strength.low > second.strength.high
+    assert set(first.columns) == {"debt", "age"} and first.strength.low > 2 * second.strength.value
     assert 0.3 < first.strength.low < first.strength.high < 2.5
     assert first.lower[0, 0, 1] > 0 and "missing" in first.labels[first.columns.index("debt")]
     shop = model.effects(frame, "shop")["shop"]

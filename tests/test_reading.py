@@ -64,7 +64,7 @@ def test_the_table_is_found(read, text, values):
         ("1,2\n3,4\n5,6\n", "line 1 holds data"),
         ("a,b\n1,2\n\n3\n4,5\n", "line 4 has 1 fields"),
         ('a,b\n1,"x\n2,y\n', "line 2 has a quote"),
-        ('b,answers\n7.125,"1,2"\n6.250,3\n', "line 3: '6.250' may hold"),
+        ('b,answers\n7.125,"1,2"\n6.250,3\n', "line 2: '7.125' may hold"),
         ("a,b\nx,1,2\ny,3,4\n", "line 2 has 3 fields, but the header on line 1 has 2"),
         ("a,b\n", "at least one row"),
         ("", "at least one row"),

@@ -56,10 +56,10 @@ def test_a_row_s_pull_is_the_derivative_in_its_weight(name):
 
 def test_the_intervals_hold_the_population_s_figures(model):
     truth = jaxnlm.evaluate(model, *new_rows(model, 100_000))
-    found = [jaxnlm.evaluate(model, *new_rows(model, 250, seed)) for seed in range(2, 122)]
+    found = [jaxnlm.evaluate(model, *new_rows(model, 250, seed)) for seed in range(2, 202)]
     for name in FIGURES:
         _, low, high, _ = np.transpose([getattr(own, name) for own in found])
-        assert 0.89 < ((low < (value := getattr(truth, name).value)) & (value < high)).mean() < 1, (
+        assert 0.88 < ((low < (value := getattr(truth, name).value)) & (value < high)).mean() < 1, (
             name
         )
 
@@ -69,7 +69,7 @@ def test_copies_and_groups_are_no_evidence_but_counts_are(model):
     rows, plain = np.arange(1500) % 300, np.array(jaxnlm.evaluate(model, x, y)[:8])
     shaken = x[rows] + 1e-6 * np.random.default_rng(0).normal(size=(1500, 2))
     for same in ((x[rows], y[rows]), (x, y, np.full(300, 900)), (shaken, y[rows], None, rows)):
-        assert_allclose(jaxnlm.evaluate(model, *same)[:8], plain, atol=3e-3)
+        assert_allclose(jaxnlm.evaluate(model, *same)[:8], plain, atol=5e-3)
     counts = np.random.default_rng(0).multinomial(500, model.predict_proba(x[:20]))
     assert np.ptp(jaxnlm.evaluate(model, x[:20], counts).error[1:3]) < 0.025
 

@@ -4,18 +4,18 @@ import warnings
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from .._fitted.facts import ColumnFacts, plain, term_facts
 from .._fitted.model import Model
-from .._model.likelihood import normalise
+from .._model.design import beside
+from .._model.likelihood import log_odds, normalise
 from .._model.newton import Status
 from .._runtime import plan
-from .._runtime.compiling import program
 from .._tables.kinds import DECLARED, GROUPS, example
 from .._tables.table import Table
 from .._terms.additive import CategoryTerm
-from .._terms.term import Sum, Term
+from .._terms.term import Sum
 from .honesty import error_facts, widening_of
 from .training import Found, Prepared, Training
 
@@ -81,29 +81,25 @@ def described(
     return model
 
 
-@program()
-def _slopes(
-    term: Term, weights: Float[Array, "K m"], x: Float[Array, "n p"], counts: Float[Array, "n L"]
-) -> tuple[Float[Array, " p"], Float[Array, "L n"]]:
-    """The sum of squares of each input's slope of the own class's log probability; and the residuals."""
-    eta, back = jax.vjp(lambda x: term.log_odds(x, weights), x)
-    residuals = (counts.T > 0).astype(x.dtype) - normalise(eta)[0]
-    return (counts.sum(1, keepdims=True) * back(residuals)[0] ** 2).sum(0), residuals
-
-
 def _squared_effects(model: Found, data: Training) -> Float[np.ndarray, " p"]:
     """Each input's mean square slope of a class's log odds, per standard deviation, weighted by the
     residuals. A code has no slope, so its level's effect stands in.
     """
-    rows = plan.padded_rows((data.x, data.counts))
-    slopes, residuals = jax.device_get(_slopes(model.term, model.weights, *rows))
-    squares, last = slopes * data.x.var(0), Sum.of(model.term).terms[-1]
-    if isinstance(last, CategoryTerm):
-        coded = last.compact(data.x)
-        effects = model.weights[:, -last.levels :][:, coded.codes] * coded.values
-        own = (residuals[:-1, : data.size, None] * effects).sum(0)
-        squares[last.inputs] += data.counts.sum(1) @ own**2
-    return squares / (data.counts.sum(1) @ (residuals[:, : data.size] ** 2).sum(0) + 1e-300)
+    (x, counts), squares = plan.padded_rows((data.x, data.counts)), np.zeros(data.x.shape[1])
+    terms, totals = Sum.of(model.term).terms, counts.sum(1)
+    designs = [jax.device_get(term.compact(x)) for term in terms]
+    residuals = (counts.T > 0) - normalise(log_odds(beside(designs), model.weights))[0]
+    ends, slopes = np.cumsum([1, *(own.shape[1] - 1 for own in designs)]), np.zeros_like(x)
+    for term, design, weights in zip(
+        terms, designs, np.split(model.weights, ends, 1)[1:], strict=False
+    ):
+        if isinstance(term, CategoryTerm):
+            own = (residuals[:-1, :, None] * weights[:, design.codes] * design.values).sum(0)
+            squares[term.inputs] += totals @ own**2
+        elif weights.size:
+            slopes += term.slopes(x, residuals[:-1].T @ weights)
+    squares += totals @ slopes**2 * data.x.var(0)
+    return squares / (totals @ (residuals**2).sum(0) + 1e-300)
 
 
 def _columns(model: Model, effects: np.ndarray, dropped: dict[str, str]) -> list[ColumnFacts]:

@@ -106,7 +106,7 @@ def prepare(
         data,
         places,
         columns,
-        extent_of(chosen.rows, bounds, schema),
+        extent_of(chosen.rows, chosen.weights / evidence.dispersion, bounds, schema),
         targets,
         evidence,
         name,

@@ -81,7 +81,10 @@ def _unknown(block: Float[np.ndarray, "n c"], schema: Schema) -> Bool[np.ndarray
 
 
 def extent_of(
-    rows: Float[np.ndarray, "n c"], bounds: tuple[np.ndarray, np.ndarray], schema: Schema
+    rows: Float[np.ndarray, "n c"],
+    counts: Float[np.ndarray, " n"],
+    bounds: tuple[np.ndarray, np.ndarray],
+    schema: Schema,
 ) -> Extent:
     """That of a table, from its sample and its columns' bounds."""
     coded = np.array([bool(column.levels) for column in schema.columns])
@@ -90,12 +93,13 @@ def extent_of(
     values, sizes = np.where(gaps | coded, 0, rows.clip(-1e100, 1e100)), (~gaps).sum(0).clip(1)
     means = values.sum(0) / sizes
     deviations = np.sqrt((np.where(gaps, 0, values - means) ** 2).sum(0) / sizes)
-    ordered, counts = np.sort(rows, 0), (~gaps).sum(0)
-    typical = np.nan_to_num(ordered[(counts - 1) // 2, np.arange(len(coded))]).clip(-1e100, 1e100)
-    unknown = _unknown(rows, schema).mean(0)
+    typical = np.nan_to_num(np.sort(rows, 0)[(sizes - 1) // 2, np.arange(len(coded))]).clip(
+        -1e100, 1e100
+    )
+    missing, unknown = (counts @ own / counts.sum() for own in (gaps, _unknown(rows, schema)))
     for k in np.flatnonzero(coded):
-        sizes = np.bincount(rows[rows[:, k] >= 0, k].astype(int), minlength=1)
+        sizes = np.bincount(rows[known := rows[:, k] >= 0, k].astype(int), counts[known], 1)
         typical[k] = sizes.argmax()
         # A new row is like one that is left out, without which the rarest levels would be unknown.
-        unknown[k] += bool(unknown[k]) * sizes[sizes == MIN_LEVEL_COUNT].sum() / len(rows)
-    return Extent(low, high, gaps.mean(0), unknown, means, deviations, typical, float(len(rows)))
+        unknown[k] += bool(unknown[k]) * sizes[sizes == MIN_LEVEL_COUNT].sum() / counts.sum()
+    return Extent(low, high, missing, unknown, means, deviations, typical, float(len(rows)))

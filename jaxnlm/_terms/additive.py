@@ -5,7 +5,7 @@ from jaxtyping import Array, Float, Int
 
 from .._model.design import Coded, in_full
 from .._model.penalty import Penalty, ridge_penalty
-from .._runtime.arrays import AnyArray, cos_pi, namespace, taken
+from .._runtime.arrays import AnyArray, cos_pi, namespace, segment_sums, taken
 from .attribution import of_sum, placed
 from .term import Term
 
@@ -35,6 +35,13 @@ class CurveTerm(Term):
         weights: Float[Array, "K m"],
     ) -> Float[Array, "n p K"]:
         return of_sum(self.columns(x) - self.columns(reference), self.inputs, weights, x.shape[1])
+
+    def slopes(
+        self, x: Float[np.ndarray, "n p"], pull: Float[np.ndarray, "n m"]
+    ) -> Float[np.ndarray, "n p"]:
+        rates = np.pi * self.frequencies
+        own = -np.sin(x[:, self.inputs] * rates) * rates * self.gains
+        return segment_sums(pull * own, self.inputs, x.shape[1])
 
     def penalty(self) -> Penalty:
         return ridge_penalty(len(self.gains))

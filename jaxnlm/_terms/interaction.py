@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from .._model.penalty import Penalty
 from .._runtime import threads
-from .._runtime.arrays import AnyArray, namespace, product, taken
+from .._runtime.arrays import AnyArray, namespace, product, segment_sums, taken
 from .attribution import NODES, balanced, of_products, placed, quadrature
 from .gaussian import squared_distances
 from .radial import jittered_penalty, radial
@@ -166,6 +166,30 @@ class InteractionTerm(Term):
         parts = (1 - self.share) * back(slopes) * moves[..., None]
         change = product(self.at(rows) - self.at(start), weights.T)
         return balanced(parts + placed(rough, self.inputs, x.shape[1]), change, moves)
+
+    def slopes(
+        self, x: Float[np.ndarray, "n p"], pull: Float[np.ndarray, "n m"]
+    ) -> Float[np.ndarray, "n p"]:
+        rows, own, pull, step = self.places(x), self.own, pull * self.mask, 1e-7
+        rough = self.share * pull * np.exp(-city_block(rows.rough, own.rough))
+        signs = [
+            np.sign(own.rough - row).T @ part for row, part in zip(rows.rough, rough, strict=True)
+        ]
+        rises = np.subtract(*(self.places(x + side).rough for side in (step, -step))) / (2 * step)
+        total = segment_sums(rises * signs, self.inputs, x.shape[1])
+        squares = squared_distances(rows.smooth, own.smooth)
+        smooth = (
+            (1 - self.share)
+            * pull
+            * (radial(squares + step, self.roughness) - radial(squares, self.roughness))
+        )
+        smooth = (
+            (smooth.sum(1)[:, None] * rows.smooth - smooth @ own.smooth) * self.scales * 2 / step
+        )
+        if self.mixing is not None:
+            smooth[:, : len(self.mixing)] = smooth[:, : len(self.mixing)] @ self.mixing.T
+        total[:, : len(self.scales)] += smooth
+        return total
 
     def penalty(self) -> Penalty:
         return jittered_penalty(self.at(self.own), self.mask)

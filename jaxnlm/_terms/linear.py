@@ -3,10 +3,11 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from .._model.penalty import Penalty, ridge_penalty
-from .._runtime.arrays import AnyArray, namespace, taken
+from .._runtime.arrays import AnyArray, namespace, segment_sums, taken
 from .attribution import of_sum
 from .term import Term
 
@@ -50,6 +51,13 @@ class LinearTerm(Term):
     ) -> Float[Array, "n p K"]:
         inputs = jnp.arange(x.shape[1]) if self.inputs is None else self.inputs
         return of_sum(self.columns(x) - self.columns(reference), inputs, weights, x.shape[1])
+
+    def slopes(
+        self, x: Float[np.ndarray, "n p"], pull: Float[np.ndarray, "n m"]
+    ) -> Float[np.ndarray, "n p"]:
+        inputs = np.arange(x.shape[1]) if self.inputs is None else self.inputs
+        inside = bounded(own := x[:, inputs], self.low, self.high) == own
+        return segment_sums(pull * self.gains * inside, inputs, x.shape[1])
 
     def penalty(self) -> Penalty:
         return ridge_penalty(len(self.gains))

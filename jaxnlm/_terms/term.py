@@ -19,6 +19,7 @@ from .._model.design import Design, beside
 from .._model.likelihood import log_odds, with_intercept
 from .._model.penalty import Penalty, side_by_side
 from .._runtime.arrays import AnyArray, dot, floating
+from .._runtime.compiling import Program
 from .attribution import along_line
 
 _STATIC_TYPES = (int, str, bool, "int", "str", "bool")
@@ -44,7 +45,7 @@ class Term:
         own = set(vars(cls))
         if "columns" in own and "design" not in own:
             cls.design = Term.design  # type: ignore[method-assign]
-        for name in ("log_odds", "compact", "contributions"):
+        for name in ("log_odds", "compact", "contributions", "slopes"):
             if own & {"columns", "design"} and name not in own:
                 setattr(cls, name, getattr(Term, name))
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
@@ -105,6 +106,12 @@ class Term:
         # Inputs with one owner come from one column of the table.
         return along_line(lambda rows: dot(self.columns(rows), weights.T), x, reference)
 
+    def slopes(
+        self, x: Float[np.ndarray, "n p"], pull: Float[np.ndarray, "n m"]
+    ) -> Float[np.ndarray, "n p"]:
+        # The gradient of Σ pull × `columns` at each row. A term that knows it spares a fit some compiling.
+        return np.array(_pulled_back(self, x, pull))
+
     def landmarks(self) -> Float[np.ndarray, "k p"] | None:
         # The places to mark on a plot of the inputs.
         return None
@@ -132,6 +139,9 @@ class Term:
 
     def _replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+_pulled_back = Program(lambda term, x, pull: jax.vjp(term.columns, x)[1](pull)[0])
 
 
 class Sum(Term):
