@@ -6,7 +6,7 @@ from ._estimators.gaussian import NLMClassifier as NLMClassifier
 from ._estimators.product import ProductUnitClassifier as ProductUnitClassifier
 from ._fitted.diagnostics import LeaveOneOut as LeaveOneOut
 from ._fitted.effects import Effect as Effect, Interaction as Interaction
-from ._fitted.errors import Estimate as Estimate
+from ._fitted.estimates import Estimate as Estimate
 from ._fitted.explanation import Explanation as Explanation
 from ._fitted.export import export_onnx as export_onnx
 from ._fitted.function import Function as Function

@@ -157,14 +157,17 @@ def test_groups_counts_and_declared_kinds(run, frame):
 def test_from_a_table_to_a_handed_over_model(run, frame, tmp_path):
     frame.assign(kind=np.where(frame["kind"] == "NA", "no", "yes"), w=2.5).to_csv("t", index=False)
     run("fit t -t kind -o m.npz --weight w --report a.html --test t")
-    run("report m.npz t -o b.html --weight w --test t")
+    run("report m.npz t -o b.html --test t")
     assert (tmp_path / "a.html").read_text() == (tmp_path / "b.html").read_text()
     out = pd.read_csv(io.StringIO(run("predict m.npz t --explain --threshold 0.9")))
     assert_allclose(out.filter(like="yes: ").sum(axis=1), np.log(out["yes"] / out["no"]))
     assert ((out["prediction"] == "yes") == (out["yes"] >= 0.9)).all()
-    scores = json.loads(run("evaluate m.npz t --json --costs 0,9;1,0 --weight w"))
+    scores = json.loads(run("evaluate m.npz t --json --costs 0,9;1,0"))
     assert scores["sensitivity"] == pytest.approx((out["yes"] >= 0.9)[frame["kind"] != "NA"].mean())
-    assert scores["intervals"]["auc"][0] > scores["constant"]["auc"]
+    assert (
+        np.sum(scores["confusion"]) == 90 * 2.5
+        and scores["intervals"]["auc"][0] > scores["constant"]["auc"]
+    )
     run("export m.npz -o m.onnx")
     assert b"probabilities" in (tmp_path / "m.onnx").read_bytes()
 

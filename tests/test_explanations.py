@@ -113,7 +113,7 @@ def test_the_true_pair_ranks_first(fitted):
     first, second = model.interactions(frame, 2)
     assert set(first.columns) == {"debt", "age"} and first.strength.low > 2 * second.strength.value
     assert 0.3 < first.strength.low < first.strength.high < 2.5
-    assert first.lower[0, 0, 1] > 0 and "missing" in first.labels[first.columns.index("debt")]
+    assert first.log_odds[0, 0, 1] > 1 and "missing" in first.labels[first.columns.index("debt")]
     shop = model.effects(frame, "shop")["shop"]
     assert (
         np.corrcoef(shop.log_odds[:, 1], [np.cos(int(own[1:])) for own in shop.labels])[0, 1] > 0.3

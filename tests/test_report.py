@@ -39,6 +39,17 @@ def test_the_page_tells_the_truth_about_a_rare_outcome_that_it_cannot_predict(tm
     assert "the error rate says little" in first and "λ" not in first and ">bad<" in first
 
 
+def test_left_out_rows_that_tie_do_not_rank_backward(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(600, 1))
+    y = rng.random(600) < np.where(x[:, 0], 0.4, 0.15)
+    model = jaxnlm.NLMClassifier(structure="linear", class_weight="balanced").fit(x, y)
+    page, auc = written(tmp_path, model, x, y), jaxnlm.evaluate(model, x, y).auc.value
+    assert float(re.search(r"another row (\d+)%", page)[1]) == pytest.approx(100 * auc, abs=1)
+    assert "better than always" in page and "worse than a linear logit.</strong> The diff" in page
+    assert "too high or too low" not in page
+
+
 def test_suspects_go_by_their_own_id(blobs, tmp_path):
     frame, y = pd.DataFrame(blobs[0], index=np.arange(90) + 700).add_prefix("x"), blobs[0][:, 0] > 1
     y[row := blobs[0][:, 0].argmax()] = False

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import jaxnlm
-from jaxnlm._scores.measures import Ranking, Units
+from jaxnlm._scores.measures import Ranking, Sampling
 
 FIGURES = "error", "log_loss", "brier", "auc", "average_precision", "sensitivity", "precision"
 
@@ -48,7 +48,7 @@ def test_a_row_s_pull_is_the_derivative_in_its_weight(name):
     rng = np.random.default_rng(0)
     scores, events, weights = rng.random(30).round(1), rng.random(30) < 0.4, 1 + rng.random(30)
     first, *moved = (
-        getattr(Ranking(scores, events, Units(weights + 1e-7 * step, None, 1, 0.95)), name)()
+        getattr(Ranking(scores, events, Sampling(weights + 1e-7 * step, None, 1, 0.95)), name)()
         for step in np.eye(31, 30, -1)
     )
     assert_allclose(first.pulls, [(own.value - first.value) / 1e-7 for own in moved], atol=1e-6)
@@ -72,6 +72,14 @@ def test_copies_and_groups_are_no_evidence_but_counts_are(model):
         assert_allclose(jaxnlm.evaluate(model, *same)[:8], plain, atol=5e-3)
     counts = np.random.default_rng(0).multinomial(500, model.predict_proba(x[:20]))
     assert np.ptp(jaxnlm.evaluate(model, x[:20], counts).error[1:3]) < 0.025
+
+
+def test_counts_and_text_name_the_model_s_own_classes(blobs):
+    x, y = blobs[0], blobs[1] + 1
+    model = jaxnlm.NLMClassifier(structure="linear").fit(x, y)
+    for same in (np.eye(3)[blobs[1]], y.astype(str)):
+        assert jaxnlm.evaluate(model, x, same).error == jaxnlm.evaluate(model, x, y).error
+        assert model.leave_one_out(x, same).error == model.leave_one_out(x, y).error
 
 
 def test_thresholds_and_costs(blobs):

@@ -106,6 +106,13 @@ def test_damaged_files_are_refused(saved, damage, message):
         jaxnlm.load(saved)
 
 
+def test_a_formula_that_cannot_be_written_is_refused_on_loading(tmp_path):
+    arrays = dict(np.load(FORMATS / "v2-product.npz"))
+    np.savez(tmp_path / "m.npz", **arrays | {"scaler.medians": arrays["scaler.medians"][:1]})
+    with pytest.raises(jaxnlm.ModelFileError):
+        jaxnlm.load(tmp_path / "m.npz")
+
+
 def test_an_interrupted_save_leaves_the_old_file(saved, monkeypatch):
     before, model = saved.read_bytes(), jaxnlm.load(saved)
 

@@ -69,6 +69,7 @@ def test_every_kind_of_table_gives_the_same_model(Classifier, columns, blobs, tm
         (["13/01/1970", "02/01/1970"], [12, 1]),
         (["1/13/1970", "2 jan 1970", "1970-01-03t12:00:00"], [12, 1, 2.5]),
         (["1970-01-02 12:00 UTC+3", "1970-01-02 07:00 EST"], [1.375, 1.5]),
+        (["1,23,456", "2.5"], [123456, 2.5]),
         (["<4.9", "5.91", "7.5", ">10"], [4.851, 5.91, 7.5, 10.1]),
     ],
 )
@@ -161,6 +162,19 @@ def test_unused_columns_are_never_read(blobs):
     model = linear().fit(frame, blobs[1])
     for new in (frame.assign(later="Y", same="text", key=[{}] * 90), frame[["a"]]):
         assert (model.predict_proba(new) == model.predict_proba(frame)).all()
+
+
+def test_a_column_that_decides_the_class_is_believed(Classifier):
+    table, y = {"status": ["closed"] * 100 + ["open"] * 200}, np.arange(300) < 100
+    assert Classifier().fit(table, y).predict_proba(table)[0, 1] > 0.95
+
+
+def test_the_identifier_of_a_row_of_counts_is_no_input():
+    dead = np.random.default_rng(0).binomial(50, np.linspace(0.1, 0.9, 40))
+    table = {"batch_id": [f"B{k}" for k in range(40)], "dose": np.linspace(0, 1, 40)}
+    assert (
+        "ignored" in treatments(linear().fit(table, np.column_stack([50 - dead, dead])))["batch_id"]
+    )
 
 
 def test_a_masked_value_is_missing(blobs):

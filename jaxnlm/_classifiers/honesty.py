@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._fitted.errors import error_estimate
+from .._fitted.estimates import error_estimate
 from .._fitted.extent import Widening
 from .._model.likelihood import normalise
 from .._runtime import plan

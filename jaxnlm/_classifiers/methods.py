@@ -73,7 +73,12 @@ def gaussian(options: default.Options, recipe: default.Recipe = default.RECIPE) 
         return default_search.search(data, options, affordable, recipe)
 
     style = Style(True, options.structure != "linear", split=True, coded=True, commonest=16)
-    return Method("Gaussian-basis", style, search, options.distributed)
+    return Method(
+        {"full": "Gaussian-basis"}.get(options.structure, options.structure.title()),
+        style,
+        search,
+        options.distributed,
+    )
 
 
 def own_terms(terms: Any, options: default.Options) -> Method:

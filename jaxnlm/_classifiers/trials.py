@@ -21,7 +21,7 @@ from .._model.rows import Curvature, HostRows, StreamedRows
 from .._runtime import memory, plan
 from .._runtime.compiling import Program, program
 from .._terms.term import Term
-from .._terms.white import Part, joined, parts_of, rounded, white_part, working_dtype
+from .._terms.white import Part, parts_of, rounded, white_part, whole_problem, working_dtype
 from .training import Found, LeftOut, Training
 
 
@@ -96,7 +96,7 @@ class Trials:
         return self._parts[term]
 
     def of_parts(self, parts: list[Part], lams: Float[np.ndarray, " t"]) -> White:
-        problem, transform = joined(parts, lams, self.counts)
+        problem, transform = whole_problem(parts, lams, self.counts)
         most = np.asarray(self.data.one_observation, self.counts.dtype)
         problem = problem._replace(one_observation=most)
         return White(jax.device_put(problem) if plan.on_accelerator() else problem, transform)

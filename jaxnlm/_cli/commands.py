@@ -5,8 +5,9 @@ import json
 import os
 import signal
 import sys
+import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +20,10 @@ from .._classifiers.default import recipe as default
 from .._classifiers.product import search as product
 from .._classifiers.train import Method, prepare, train
 from .._fitted.decisions import decide
-from .._fitted.drift import oddities
+from .._fitted.drift import drift_of, oddities, warn_of
 from .._fitted.explanation import explain as explained
 from .._fitted.export import export_onnx
+from .._fitted.facts import plain
 from .._fitted.model import Model
 from .._fitted.storage import load, save
 from .._runtime import threads
@@ -75,7 +77,7 @@ def _refuse_ending(path: str, endings: set[str], what: str) -> None:
 def _labels(table: Table, position: int) -> np.ndarray:
     """A column of labels, in which only an empty cell is missing: a class may be named NA."""
     texts, places = distinct(table.column(position))
-    return np.array([text or None for text in texts], object)[places]
+    return np.array([unicodedata.normalize("NFC", text) or None for text in texts], object)[places]
 
 
 def _listed_columns(table: Table, given: tuple[str, ...]) -> list[int]:
@@ -154,7 +156,7 @@ def fit(
     **options: Any,
 ) -> None:
     page = {name: options.pop(name) for name in ("test", "threshold", "id_column", "show_rows")}
-    if report is None and any(page.values()):
+    if report is None and any(own is not None and own is not False for own in page.values()):
         raise ValueError(
             "--test, --threshold, --id and --show-rows are for the report: give --report"
         )
@@ -162,8 +164,8 @@ def fit(
     if "-" in (out, report):
         raise ValueError("the model and the report need file names, not -")
     _check_outputs([data.path, page["test"]], [out, report])
-    for path in filter(None, (out, report)):
-        _refuse_ending(path, _TABLE_ENDINGS, "a model or a report")
+    _refuse_ending(out, _TABLE_ENDINGS, "a model")
+    _refuse_ending(report or "", _TABLE_ENDINGS | {".npz"}, "a report")
     table = read_table(data)
     roles = _Roles(",".join(map(table.name, _listed_columns(table, (target,)))), weight, group)
     unused = _listed_columns(table, drop)
@@ -174,6 +176,7 @@ def fit(
     declared = {
         table.name(k): own for names, own in pairs for k in _listed_columns(table, (names,))
     }
+    write = None if report is None else _report(data, table, roles, report, **page)
     with _stoppable():
         model = train(
             method,
@@ -187,36 +190,50 @@ def fit(
             groups=groups,
             repeats=repeats,
         )
+    model.facts["roles"] = {"weight": weight, "group": group}
     save(model, out)
-    if report is not None:
-        _report(model, data, table, roles, report, **page)
     _summarise(model, as_json)
+    if write:
+        write(model)
+
+
+def _roles(model: Model, table: Table, given: _Roles) -> _Roles:
+    """Those that are not given are the fit's, if the table has them."""
+    fitted = [
+        own if table.has(own) else None
+        for own in map(model.facts.get("roles", {}).get, _Roles._fields[1:])
+    ]
+    target = given.target or model.facts["target"] or "label"
+    return _Roles(target, given.weight or fitted[0], given.group or fitted[1])
 
 
 def _report(
-    model: Model,
-    data: Source,
-    table: Table,
-    roles: _Roles,
-    out: str,
-    test: str | None,
-    **options: Any,
-) -> None:
+    data: Source, table: Table, roles: _Roles, out: str, test: str | None, **options: Any
+) -> Callable[[Model], None]:
+    """What writes the report. Its inputs are read at once, so that a mistake costs no fit."""
     from .._report.page import write_report
 
-    inputs, labels, *others = _split(table, roles)
-    tested = None if test is None else _split(read_table(data._replace(path=test)), roles)
-    write_report(model, inputs, labels, out, *others, test=tested, **options)
+    (inputs, labels, weights, groups), tested = _split(table, roles), None
+    decide(np.zeros((0, 2)), options["threshold"])
+    if options["id_column"]:
+        inputs.find(options["id_column"])
+    if test is not None:
+        own = read_table(data._replace(path=test))
+        tested = _split(
+            own, _Roles(roles.target, *(name if own.has(name) else None for name in roles[1:]))
+        )
+    return lambda model: write_report(
+        model, inputs, labels, out, weights, groups, test=tested, **options
+    )
 
 
 def report(
-    model: str, data: Source, out: str, target: str | None, weight: Any, group: Any, **page: Any
+    model: str, data: Source, out: str, target: Any, weight: Any, group: Any, **page: Any
 ) -> None:
     _check_outputs([model, data.path, page["test"]], [out])
     _refuse_ending(out, _TABLE_ENDINGS | {".npz"}, "a report")
-    fitted = load(model)
-    roles = _Roles(target or fitted.facts["target"] or "label", weight, group)
-    _report(fitted, data, read_table(data), roles, out, **page)
+    fitted, table = load(model), read_table(data)
+    _report(data, table, _roles(fitted, table, _Roles(target, weight, group)), out, **page)(fitted)
 
 
 def export(model: str, out: str) -> None:
@@ -253,6 +270,7 @@ def predict(
 ) -> None:
     _check_outputs([model, data.path], [out])
     _refuse_ending(out, {".xls", ".ods", ".npz"}, "predictions")
+    _refuse_ending(out, _TABLE_ENDINGS if as_json else set(), "JSON")
     fitted, rows, odd, empty = load(model), 0, np.zeros((), int), list[int]()
     names = [as_text(label) for label in fitted.classes_.tolist()]
 
@@ -286,7 +304,7 @@ def predict(
 
     with threads.shared_work():
         write_table(map(predictions, read_parts(data, empty)), out, as_json)
-    fitted.warn_of(odd, rows)
+    warn_of(drift_of(odd, rows, fitted.schema, fitted.extent, fitted.used))
     if empty and not carry:
         warnings.warn(
             f"the empty rows on line {listed(empty)} get no prediction: "
@@ -304,9 +322,9 @@ def evaluate(
     as_json: bool,
     **rule: Any,
 ) -> None:
-    fitted = load(model)
-    roles = _Roles(target or fitted.facts["target"] or "label", weight, group)
-    result = scores.evaluate(fitted, *_split(read_table(data), roles), **rule)
+    fitted, table = load(model), read_table(data)
+    roles = _roles(fitted, table, _Roles(target or "", weight, group))
+    result = scores.evaluate(fitted, *_split(table, roles), **rule)
     _show(result, result.as_json(), as_json)
 
 
@@ -331,11 +349,7 @@ def verify(data: Source | None, target: str, as_json: bool) -> None:
 
     with _stoppable():
         report = check_examples() if data is None else _check_table(data, target)
-    found = [
-        check._asdict()
-        | {"passed": check.passed, "error": check.error if check.error == check.error else None}
-        for check in report.checks
-    ]
+    found = [plain(check._asdict() | {"passed": check.passed}) for check in report.checks]
     _show(report, {"passed": report.passed, "checks": found}, as_json)
     sys.exit(not report.passed)
 

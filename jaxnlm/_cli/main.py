@@ -81,7 +81,6 @@ _spelling = _with(_SPELLING)
 @click.option(
     "--no-cache",
     is_flag=True,
-    envvar="JAXNLM_NO_CACHE",
     help="Keep no compiled programs on disk (or set JAXNLM_NO_CACHE=1).",
 )
 def cli(no_cache: bool) -> None:

@@ -108,7 +108,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the labels, or of a matrix of counts, that `predict` gets right."""
-        return float(super().score(*observations(X, y, sample_weight)[:3]))
+        return float(
+            super().score(*observations(X, y, sample_weight, None, self._fitted.classes_)[:3])
+        )
 
     def leave_one_out(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None

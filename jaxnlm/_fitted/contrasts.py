@@ -1,12 +1,11 @@
 """Linear contrasts of a model's log odds, with their posterior errors and degrees of freedom."""
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._model.design import Design, backward
+from .._model.design import backward
 from .._terms.white import parts_of
-from .errors import normal_quantile
+from .estimates import normal_quantile
 from .predictor import Predictor
 
 
@@ -23,11 +22,6 @@ def weight_moves(model: Predictor, count: int) -> Float[np.ndarray, "d K m"]:
     return np.sqrt(model.widening.scale) * moves.reshape(count, *model.weights.shape)
 
 
-def design_at(model: Predictor, matrix: Float[np.ndarray, "n c"]) -> Design:
-
-    return jax.device_get(model.term.compact(model.scaler.transform(matrix)))
-
-
 def mean_designs(
     model: Predictor,
     rows: Float[np.ndarray, "b c"],
@@ -40,7 +34,7 @@ def mean_designs(
         own = values[start : start + step]
         block = np.tile(rows, (len(own), 1))
         block[:, columns] = own.repeat(len(rows), 0)
-        means.append(backward(design_at(model, block), np.eye(len(own)).repeat(len(rows), 1)))
+        means.append(backward(model.design_at(block), np.eye(len(own)).repeat(len(rows), 1)))
     return np.concatenate(means) / len(rows)
 
 

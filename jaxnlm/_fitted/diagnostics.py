@@ -20,12 +20,12 @@ from .._runtime.cluster import Group
 from .._runtime.compiling import Program
 from .._runtime.plan import padded
 from .._tables.clumps import clumps_of, standardised
-from .._tables.sample import chunks, refuse_infinite, row_hashes
+from .._tables.sample import copy_keys, refuse_infinite
 from .._tables.table import Table
-from .._tables.targets import observations, read_groups, read_labels, read_weights
+from .._tables.targets import group_codes, label_codes, observations, read_labels, read_weights
 from .._tables.text import listed
-from .._terms.white import joined, parts_of, white_part
-from .errors import Estimate, error_estimate
+from .._terms.white import parts_of, white_part, whole_problem
+from .estimates import Estimate, error_estimate
 from .predictor import Predictor
 
 # Above this leverage one Newton step no longer stands for a refit.
@@ -109,12 +109,6 @@ def examine(
 examine_inputs = Program(lambda term, x, *others: examine(term.compact(x), *others))
 
 
-def label_codes(classes: np.ndarray, labels: np.ndarray) -> Int[np.ndarray, " n"]:
-    """Each label's place among the classes, or −1."""
-    places = {label: k for k, label in enumerate(classes.tolist())}
-    return np.array([places.get(label, -1) for label in labels.tolist()])
-
-
 class _Rows(NamedTuple):
     """Training rows. `amounts` leave with each, and `groups` are those that leave together."""
 
@@ -130,22 +124,21 @@ class _Rows(NamedTuple):
 def _training_rows(
     model: Predictor, x: Any, y: Any, sample_weight: Any, groups: Any = None
 ) -> _Rows:
-    table, y, sample_weight, groups = observations(x, y, sample_weight, groups)
+    table, y, sample_weight, groups = observations(x, y, sample_weight, groups, model.classes_)
     labels, repeats, reading = read_labels(y, table), model.facts["repeats"], model.facts["weights"]
     given = read_weights(
         sample_weight, table, Group(), "importance" if reading == "importance" else "counts"
     )
     if repeats["scale"] is not None:
         given = given._replace(scale=repeats["scale"], one_observation=repeats["one_observation"])
-    weights, codes = given.of(slice(None), len(labels)), label_codes(model.classes_, labels)
+    weights, codes = given.of(slice(None), len(labels)), label_codes(model.classes_, labels)[0]
+    codes[codes >= len(model.classes_)] = -1
     if (unknown := (codes < 0) & (weights > 0)).any():
         raise ValueError(
             f"the model was not fitted to the labels {listed(set(labels[unknown].tolist()))}"
         )
     matrix = model.schema.encode(table, model.varying)
-    keys = np.concatenate(
-        [row_hashes(block[:, model.varying]) for _, block in chunks(matrix)]
-    ) + codes.astype(np.uint64)
+    keys = copy_keys(matrix, model.varying, codes)
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
     amounts = np.minimum(np.bincount(copies, weights)[copies], given.one_observation)
     return _Rows(table, matrix, codes, weights, amounts, first[copies], groups)
@@ -166,7 +159,7 @@ def _require_fitted_to(
 
 
 def _problem(
-    model: Predictor, rows: _Rows, weights: Float[np.ndarray, " n"]
+    model: Predictor, rows: _Rows, weights: Float[np.ndarray, " n"], width: int
 ) -> tuple[Problem, Fit]:
     matrix, _ = np.asarray(rows.matrix, float), model.laplace
     refuse_infinite(matrix, 0, model.schema, rows.table)
@@ -175,10 +168,11 @@ def _problem(
         with_reference(model.weights)[model.places[model.present]],
         parts_of(model.term),
     )
-    needed = 24 * len(matrix) * model.dense_width
-    memory.require_memory(needed, "the whole design must be held, so fit to fewer rows")
+    memory.require_memory(
+        24 * len(matrix) * width, "the whole design must be held, so fit to fewer rows"
+    )
     x = model.scaler.transform(matrix)
-    problem, transform = joined([white_part(term, x, float) for term in terms], lams, counts)
+    problem, transform = whole_problem([white_part(term, x, float) for term in terms], lams, counts)
     white = (free[:-1] - free[-1]) @ transform.inverse()
     _require_fitted_to(
         model, rows.codes, weights, 2 * misfit(log_odds(problem.design, white), counts.T)
@@ -195,26 +189,19 @@ def training_problem(model: Predictor, x: Any, y: Any, sample_weight: Any) -> tu
     apart = real or model.facts["repeats"]["groups"]
     weights = rows.weights if apart else np.bincount(rows.copies, rows.weights, len(rows.codes))
     with process.fitting():
-        memory.require_memory(
-            24 * len(weights) * model.weights.shape[1], "a Problem holds its whole design"
-        )
-        problem, fit = _problem(model, rows, weights)
+        problem, fit = _problem(model, rows, weights, model.weights.shape[1])
     most = None if real else np.float64(rows.amounts.max())
     return problem._replace(design=in_full(problem.design), one_observation=most), fit
 
 
 def _groups(model: Predictor, rows: _Rows) -> Int[np.ndarray, " n"] | None:
     """The groups that the fit left out."""
-    repeats = model.facts["repeats"]
-    if rows.groups is not None:
-        return np.unique(read_groups(rows.groups, rows.table), return_inverse=True)[1]
-    if repeats["column"]:
-        return np.unique(
-            read_groups(rows.table.column(rows.table.find(repeats["column"])), rows.table, False),
-            return_inverse=True,
-        )[1]
+    if (
+        found := group_codes(rows.groups, model.facts["repeats"]["column"], rows.table)
+    ) is not None:
+        return found
     if model.facts["weights"] == "groups":
-        raise ValueError("the model was fitted with groups: pass the same ones")
+        raise ValueError("the model was fitted with groups: pass the same ones (groups=, --group)")
     if model.facts["weights"] != "clumps":
         return None
     first, places = np.unique(rows.copies, return_inverse=True)
@@ -226,7 +213,7 @@ def _without_groups(
     model: Predictor, rows: _Rows, groups: Int[np.ndarray, " n"]
 ) -> Float[np.ndarray, "L n"]:
     """Each row's log odds without its group. A saved posterior is too coarse to give those."""
-    problem, fit = _problem(model, rows, rows.weights)
+    problem, fit = _problem(model, rows, rows.weights, model.dense_width)
     route: Any = "exact" if model.facts["route"] == "exact" else "matrix-free"
     problem = problem._replace(design=in_full(problem.design)) if route == "exact" else problem
     found = Assessment(HostRows(problem, rows.weights.sum(), False, True), fit, route)

@@ -40,12 +40,12 @@ def oddities(
     return counts
 
 
-def warn_of_drift(
+def drift_of(
     counts: Int[np.ndarray, "4 c"], n: int, schema: Schema, extent: Extent, used: list[int]
-) -> None:
+) -> list[str]:
     """Name each used column whose `oddities` in n rows are such as the training rows had not."""
     if not counts[:, used].any():
-        return
+        return []
     size = 1 / (1 / n + 1 / extent.rows)
     new = [
         (counts[k] > 0) & ((usual == 0) | _surprising(counts[k] / n, usual, size))
@@ -66,6 +66,10 @@ def warn_of_drift(
         for kind, k in np.argwhere(np.stack([*new, outside]))
         if k in used
     ]
-    if lines:
-        more = [f"and {len(lines) - _MOST_WARNINGS} more"] * (len(lines) > _MOST_WARNINGS)
-        warnings.warn("; ".join(lines[:_MOST_WARNINGS] + more), stacklevel=6)
+    more = [f"and {len(lines) - _MOST_WARNINGS} more"] * (len(lines) > _MOST_WARNINGS)
+    return lines[:_MOST_WARNINGS] + more
+
+
+def warn_of(drift: list[str]) -> None:
+    if drift:
+        warnings.warn("; ".join(drift), stacklevel=4)

@@ -17,11 +17,10 @@ from .contrasts import (
     Freedom,
     banded,
     class_scale,
-    design_at,
     mean_designs,
     weight_moves,
 )
-from .errors import Estimate, normal_quantile
+from .estimates import Estimate, normal_quantile
 from .predictor import Predictor
 
 # The rows that say where a column's values lie, that effects average over, and that rank pairs.
@@ -156,7 +155,7 @@ def interactions(
     metric = metric / (4 * len(first))
 
     def swapped(*own: int) -> Any:
-        return design_at(model, np.where(np.isin(np.arange(first.shape[1]), own), second, first))
+        return model.design_at(np.where(np.isin(np.arange(first.shape[1]), own), second, first))
 
     def twist(pair: tuple[int, int], plain: Any) -> Any:
         """The second difference of a linear map of the design, between two rows' values of a pair."""

@@ -13,8 +13,8 @@ from .._tables.sample import chunks, refuse_infinite
 from .._tables.table import Table, as_table
 from .._terms.attribution import placed
 from .._terms.term import Term
-from .contrasts import class_scale, design_at, weight_moves
-from .errors import normal_quantile
+from .contrasts import class_scale, weight_moves
+from .estimates import normal_quantile
 from .predictor import Predictor
 
 _DRAWS = 128
@@ -66,6 +66,8 @@ def _contributions(
 def _reference(model: Predictor, given: Any) -> Float[np.ndarray, "1 c"]:
     if given is None:
         return model.extent.typical[None]
+    given = given.to_dict() if getattr(given, "ndim", 0) == 1 and hasattr(given, "iloc") else given
+    given = given[None] if getattr(given, "ndim", 0) == 1 else given
     row = np.asarray(model.schema.encode(table := as_table(given), model.used), float)
     if len(row) != 1:
         raise ValueError(f"the reference must be one row, not {len(row)}")
@@ -111,7 +113,7 @@ def explain(
                 for span, found in parts(moves[start : start + step]):
                     squares[span] += (found**2).sum(2)
             bounds = [values + side * z * np.sqrt(squares / _DRAWS) for side in (-1, 1)]
-        eta = forward(design_at(model, row), model.weights)[:, 0]
+        eta = forward(model.design_at(row), model.weights)[:, 0]
     offsets = model.parameters[2]
     baseline = scale @ (eta + offsets[:-1] - offsets[-1])
     baseline[model.places > len(eta)] = -np.inf

@@ -160,10 +160,10 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"an ONNX input cannot be named {min(clashes)!r}: rename that column")
     try:
         data = _assembled(model, used).SerializeToString()
+        _check(model, used, data)
     except ModuleNotFoundError as error:
         raise ImportError(
             f"exporting needs {error.name}: install jaxnlm with its onnx extra, as in pip install '.[onnx]'"
         ) from error
-    _check(model, used, data)
     with replacing(path) as scratch:
         scratch.write_bytes(data)

@@ -1,11 +1,10 @@
 """What a model records about its fit, as plain data. Nothing here concerns a single row."""
 
 import math
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-import numpy as np
-
-from .._terms.term import Sum, Term
+from .._terms.term import Term
+from .._terms.white import parts_of
 
 
 class ColumnFacts(TypedDict):
@@ -47,15 +46,15 @@ class Facts(TypedDict):
     left_out_sample: int | None
     columns: list[ColumnFacts]
     search: list[dict[str, Any]]
+    # The columns that the command line took as the weights and the groups.
+    roles: NotRequired[dict[str, str | None]]
 
 
 def term_facts(term: Term, lam: float) -> list[TermFacts]:
     """Each term of a model whose fit had this λ."""
-    terms = Sum.of(term)
-    ratios = np.ones(len(terms.terms)) if terms.lams is None else terms.lams
     return [
         {"description": str(own.describe()), "lam": float(lam * ratio)}
-        for own, ratio in zip(terms.terms, ratios, strict=True)
+        for own, ratio in zip(*parts_of(term), strict=True)
     ]
 
 

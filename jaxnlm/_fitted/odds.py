@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from .._model.design import Coded, Design, dense_part, forward
+from .._model.design import Design, dense_part, difference, forward
 from .._model.likelihood import with_reference
 from .._runtime import process
 from .._tables.sample import chunks
-from .contrasts import design_at
-from .errors import normal_quantile
+from .estimates import normal_quantile
 from .predictor import Predictor
 
 
@@ -34,22 +33,12 @@ class OddsRatio(NamedTuple):
     high: float
 
 
-def _less(design: Design, base: Design) -> Design:
-    """Each row of a design, less the one row of another."""
-    if not isinstance(design, Coded):
-        return design - base
-    moved = (design.codes != base.codes) | (design.values != base.values)
-    codes = np.hstack([design.codes, base.codes + 0 * design.codes])
-    values = np.hstack([design.values * moved, -base.values * moved])
-    return Coded(design.dense - base.dense, codes, values, design.levels)
-
-
 def _changes(model: Predictor, k: int, values: Float[np.ndarray, " g"], start: float) -> Design:
     """How the design moves when a column of the typical row goes from `start` to each value."""
     rows = np.tile(model.extent.typical, (len(values) + 1, 1))
     rows[:, k] = [start, *values]
-    design = design_at(model, rows)
-    return _less(design[1:], design[:1])
+    design = model.design_at(rows)
+    return difference(design[1:], design[:1])
 
 
 def _steps(model: Predictor, k: int) -> tuple[float, list[tuple[float, str, float]]]:
@@ -60,7 +49,9 @@ def _steps(model: Predictor, k: int) -> tuple[float, list[tuple[float, str, floa
     if column.levels:
         codes = (code for code in column.order or range(len(column.levels)) if code != start)
         return start, [(code, column.levels[code], 1.0) for code in codes] + gaps
-    if (low, high) == (0, 1):
+    if (low, high) == (0, 1) and np.isclose(
+        extent.deviations[k] ** 2, extent.means[k] * (1 - extent.means[k])
+    ):
         return 0, [(1.0, "1", 1.0), *gaps]
     step = extent.deviations[k] or (high - low) / 20 or 1.0
     step = float(f"{step if start + step <= high else -step:.2g}")
@@ -94,7 +85,9 @@ def odds_ratios(model: Predictor, level: float) -> list[OddsRatio]:
                 logs = eta[others] - eta[first]
                 logs = np.stack([logs, logs - reach, logs + reach]).T
                 for (_, words, units), each in zip(steps[span], logs, strict=True):
-                    against = "any value" if words == "+1" else column.shown(start)
+                    against = (
+                        "any value" if words == "+1" and not column.levels else column.shown(start)
+                    )
                     ratios = np.exp(
                         (each[:, [0, 1, 2] if units > 0 else [0, 2, 1]] / units).clip(max=700)
                     )

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
+from .._model.design import Design
 from .._model.likelihood import log_odds
 from .._model.posterior import Posterior, intervals
 from .._runtime import plan, process
@@ -23,8 +24,8 @@ from .._terms.additive import CategoryTerm
 from .._terms.product import product_parts
 from .._terms.term import Sum, Term
 from .decisions import decide
-from .drift import oddities, warn_of_drift
-from .errors import normal_quantile
+from .drift import drift_of, oddities, warn_of
+from .estimates import normal_quantile
 from .extent import Extent, Widening
 from .facts import Facts
 from .function import by_label, proba_of_inputs
@@ -113,14 +114,17 @@ class Predictor:
         return self.interval_of(self._encoded(table), level, table)
 
     def _encoded(self, table: Table) -> Real[np.ndarray, "n c"]:
-        self.warn_of_rows(matrix := self.schema.encode(table, self.used))
+        warn_of(self.drift(matrix := self.schema.encode(table, self.used)))
         return matrix
 
-    def warn_of_rows(self, matrix: Real[np.ndarray, "n c"]) -> None:
-        self.warn_of(oddities(matrix, self.schema, self.extent), len(matrix))
-
-    def warn_of(self, odd: Int[np.ndarray, "4 c"], rows: int) -> None:
-        warn_of_drift(odd, rows, self.schema, self.extent, self.used)
+    def drift(self, matrix: Real[np.ndarray, "n c"]) -> list[str]:
+        return drift_of(
+            oddities(matrix, self.schema, self.extent),
+            len(matrix),
+            self.schema,
+            self.extent,
+            self.used,
+        )
 
     def proba_of(self, matrix: np.ndarray, table: Table | None = None) -> Float[np.ndarray, "n L"]:
         """`predict_proba` of an encoded matrix."""
@@ -149,6 +153,9 @@ class Predictor:
 
         both = self.by_blocks(bounds, matrix, table, compiled)
         return both[:, 0], both[:, 1]
+
+    def design_at(self, matrix: Float[np.ndarray, "n c"]) -> Design:
+        return jax.device_get(self.term.compact(self.scaler.transform(matrix)))
 
     @staticmethod
     def compiles(rows: int) -> bool:

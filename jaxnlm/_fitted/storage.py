@@ -17,7 +17,6 @@ from .._tables.table import MAX_COLUMNS
 from .codec import NotOffered, decode, encode
 from .migrations import MIGRATIONS
 from .model import Model, model_of
-from .summary import Summary
 
 FORMAT_VERSION = 4
 MAX_BYTES = 2**31
@@ -115,6 +114,7 @@ def load(path: str | os.PathLike[str], terms: Iterable[Any] = ()) -> Model:
             TypeError,
             AttributeError,
             SyntaxError,
+            ArithmeticError,
             tokenize.TokenError,
         ) as error:
             raise ModelFileError(
@@ -186,5 +186,5 @@ def _checked(model: Model) -> Model:
         or not np.isfinite(model.proba_of(np.full((1, len(model.schema.columns)), np.nan))).all()
     ):
         raise ValueError("its arrays do not fit one another")
-    Summary(model.facts).sections()
+    str(model.summary())
     return model

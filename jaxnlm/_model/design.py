@@ -87,6 +87,19 @@ def beside(designs: Sequence[Design]) -> Design:
     return dataclasses.replace(last, dense=dense) if isinstance(last, Coded) else dense
 
 
+def difference(design: Design, base: Design) -> Design:
+    """The rows of a design less those of another, or less its one row."""
+    if not isinstance(design, Coded):
+        return design - base
+    xp, moved = (
+        namespace(design.codes),
+        (design.codes != base.codes) | (design.values != base.values),
+    )
+    codes = xp.hstack([design.codes, base.codes + 0 * design.codes])
+    values = xp.hstack([design.values * moved, -base.values * moved])
+    return Coded(design.dense - base.dense, codes, values, design.levels)
+
+
 def gram(design: Design) -> Float[AnyArray, "n n"]:
     """ΦΦᵀ, without the intercept."""
     dense = dense_part(design)[:, 1:]

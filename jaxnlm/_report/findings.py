@@ -7,37 +7,41 @@ import numpy as np
 from jaxtyping import Float
 
 from .._fitted.effects import Effect
-from .._fitted.errors import Estimate
+from .._fitted.estimates import Estimate
 from .._fitted.model import Model
 from .._scores.labelled import Labelled
 from .._scores.measures import mean
 from .._scores.scores import Scores, losses
 from .._tables.text import listed
 
-_FEW_ROWS, _FAR_OFF = 30, 0.03
+_FEW_ROWS, _FEW_VALUES, _FAR_OFF = 30, 12, 0.03
 
 
 class Judged(NamedTuple):
-    """The rows that a model is judged on, and its probabilities and a linear logit's for them."""
+    """The rows that a model is judged on, and its probabilities and a linear logit's for them.
+
+    `ranked` holds both again, as they are to be ranked and binned.
+    """
 
     rows: Labelled
     proba: Float[np.ndarray, "n L"]
     linear: Float[np.ndarray, "n L"]
     kind: str
+    ranked: tuple[np.ndarray, np.ndarray]
 
 
 def _gain(judged: Judged, rival: np.ndarray) -> Estimate:
     """The share of a rival's log loss that the model removes, compared row by row."""
-    _, _, codes, _, units = judged.rows
+    _, _, codes, _, sampling = judged.rows
     ours, theirs = (losses(own, codes)[0] for own in (judged.proba, rival))
     known = codes < rival.shape[1]
-    whole = mean(theirs, units, known).value or 1
-    return units.signed(mean((theirs - ours) / whole, units, known))
+    whole = mean(theirs, sampling, known).value or 1
+    return sampling.signed(mean((theirs - ours) / whole, sampling, known))
 
 
 def _against(gain: Estimate, rival: str) -> tuple[str, str]:
     value, low, high = gain if gain.value > 0 else (-gain.value, -gain.high, -gain.low)
-    if not low > 0:
+    if not low > 0.0005:
         return f"It is not clearly better or worse than {rival}.", "The difference may be chance."
     word, way = ("better", "lower") if gain.value > 0 else ("worse", "higher")
     high = min(high, 1) if gain.value > 0 else high
@@ -66,44 +70,58 @@ def verdict(model: Model, judged: Judged, scores: Scores) -> list[tuple[str, str
     return lines
 
 
-def driver(effect: Effect, labels: list[str]) -> str:
-    """An effect in a sentence, for the class that it moves most. Rare values are left aside."""
-    k = int((effect.shares @ effect.log_odds**2).argmax())
-    common = np.flatnonzero(effect.shares >= min(0.01, np.sort(effect.shares)[-2:].min()))
-    low, high = common[np.argsort(effect.log_odds[common, k])[[0, -1]]]
-    factor = np.exp(min(effect.log_odds[high, k] - effect.log_odds[low, k], 30))
-    if factor < 1.05:
-        return "little effect on its own"
+def driver(effect: Effect, labels: list[str], totals: list[float]) -> str:
+    """A clear effect in a sentence, for the class that it moves most; else nothing.
+
+    The rarest values and the ends of a column's range are left aside.
+    """
+    k, shares = int((effect.shares @ effect.log_odds**2).argmax()), effect.shares
+    middle = abs(shares.cumsum() - shares / 2 - 0.5) < 0.45 + shares / 2
+    common = np.flatnonzero((shares > 0.002) & (middle | (len(shares) <= _FEW_VALUES)))
+    if len(common) < 2:
+        return ""
+    odds = np.exp(effect.log_odds[common].clip(-300, 300)) * totals
+    odds = odds[:, k] / np.delete(odds, k, 1).sum(1)
+    low, high = common[[odds.argmin(), odds.argmax()]]
+    if effect.lower[high, k] <= effect.upper[low, k] or (factor := odds.max() / odds.min()) < 1.05:
+        return ""
     times = f"{factor:.1f}" if factor < 10 else f"{factor:.0f}" if factor < 1000 else "over 1,000"
     ends = f"at {effect.labels[high]} as at {effect.labels[low]}"
     return f"the odds of {labels[k]!r} are {times} times as high {ends}"
 
 
-def cautions(model: Model, judged: Judged, scores: Scores) -> Iterator[str]:
+def cautions(model: Model, judged: Judged, scores: Scores, sizes: np.ndarray) -> Iterator[str]:
+    """`scores` are those of the likeliest class, and `sizes` the training rows of each."""
     facts, by_name = model.facts, dict(zip(scores.labels, scores.classes.values(), strict=False))
+    yield from (
+        f"In the test rows, {own}."
+        for own in model.drift(judged.rows.matrix)
+        if judged.kind == "test"
+    )
     if missed := [name for name, own in by_name.items() if own.sensitivity.value < 0.2]:
         yield (
             f"Taking the likeliest class finds under a fifth of the rows of {listed(missed, 4)}, so the "
             "error rate says little. Use the probabilities, and weigh the cost of each kind of mistake."
         )
     top = max(facts["columns"], key=lambda own: own["importance"])
-    if scores.auc.value > 0.995 and top["importance"] > 0.5 and len(model.used) > 1:
+    if scores.auc.value > 0.995 and top["importance"] > 0.5:
         yield f"Column {top['name']!r} nearly decides the class. Check that it is known before the outcome."
     if facts["class_weighted"]:
-        yield "Class weights have shifted the probabilities, so they are not the real chances."
-    elif off := [
+        yield "Class weights shift its predictions. This page shows the real chances, before that shift."
+    if facts["repeats"]["dispersion"] > 1.5:
+        worth = sum(facts["totals"]) / facts["repeats"]["dispersion"]
+        yield f"The training rows repeat or resemble one another, and count as {worth:,.0f} independent ones."
+    if off := [
         name
         for name, own in by_name.items()
         if any(
             not a.low - _FAR_OFF < a.predicted < a.high + _FAR_OFF
             for a in own.calibration
-            if a.rows >= _FEW_ROWS
+            if a.high - a.low < 0.4
         )
     ]:
         yield f"Some probabilities of {listed(off, 4)} are clearly too high or too low: see the calibration."
-    if few := [
-        name for name, size in zip(by_name, facts["totals"], strict=True) if size < _FEW_ROWS
-    ]:
+    if few := [name for name, size in zip(by_name, sizes, strict=True) if size < _FEW_ROWS]:
         yield f"There were under {_FEW_ROWS} training rows of {listed(few, 4)}."
     if unknown := scores.labels[len(by_name) :]:
         yield f"The test rows have labels that the model lacks: {listed(unknown, 4)}."

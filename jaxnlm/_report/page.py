@@ -17,16 +17,19 @@ import numpy as np
 from .._classifiers import methods
 from .._classifiers.default.recipe import Options
 from .._classifiers.train import train
+from .._fitted.decisions import decide
 from .._fitted.diagnostics import LeaveOneOut
 from .._fitted.effects import ranked
 from .._fitted.model import Model, model_of
+from .._fitted.ranking import comparable
 from .._fitted.summary import shown
 from .._runtime.files import replacing, require_writable
-from .._scores.labelled import labelled
+from .._scores.labelled import labelled, repeats_of
 from .._scores.scores import Scores, score
 from .._tables.identifiers import names_identifier
 from .._tables.kinds import Wishes
-from .._tables.targets import Observations, observations
+from .._tables.table import Table
+from .._tables.targets import Observations, label_codes, observations, read_labels
 from .._tables.text import as_text
 from ..plots import regions
 from ..plots.columns import draw_effect, draw_interaction
@@ -35,8 +38,8 @@ from ..plots.outcomes import draw_calibration, draw_roc
 from .findings import Judged, cautions, driver, verdict
 
 _EFFECTS, _DRIVERS, _PAIRS, _SUSPECTS, _LISTED = 9, 5, 3, 15, 25
+_DRAWN = 5000
 _NOTABLE = 0.1  # in log odds
-_READINGS = {"frequency": "counts", "copies": "copies", "importance": "importance"}
 
 
 def _linear(model: Model, rows: Observations) -> Model:
@@ -56,10 +59,9 @@ def _linear(model: Model, rows: Observations) -> Model:
             table,
             rows.labels,
             rows.weights,
-            dict(zip(model.classes_.tolist(), np.exp(model.offsets), strict=True)),
             wishes=Wishes(kinds=kinds),
             groups=rows.groups,
-            repeats=_READINGS.get(facts["weights"], "auto"),  # type: ignore[arg-type]
+            repeats=repeats_of(model),
         )
 
 
@@ -77,13 +79,13 @@ def _judged(
     linear = _linear(model, rows)
     linear = linear if linear.classes_[0] == model.classes_[0] else _flipped(linear)
     own = labelled(model, *(test or rows))
+    matrix = linear.schema.encode(own.table, linear.used)
     if left_out and not test:
-        return Judged(own, left_out.proba, linear.leave_one_out(*rows).proba, "left out")
-    model.warn_of_rows(own.matrix)
-    theirs = linear.proba_of(linear.schema.encode(own.table, linear.used))
-    return Judged(
-        own, model.proba_of(own.matrix, own.table), theirs, "test" if test else "training"
-    )
+        ours, theirs = left_out.proba, linear.leave_one_out(*rows).proba
+        both = comparable(model, own.matrix, ours), comparable(linear, matrix, theirs)
+        return Judged(own, ours, theirs, "left out", both)
+    both = model.proba_of(own.matrix, own.table), linear.proba_of(matrix)
+    return Judged(own, *both, "test" if test else "training", both)
 
 
 def _thresholds(model: Model, judged: Judged, given: float | None) -> dict[float, Scores]:
@@ -97,7 +99,7 @@ def _thresholds(model: Model, judged: Judged, given: float | None) -> dict[float
         else (0.25, 0.5, 0.75)
     )
     chosen = {float(f"{own:.2g}") for own in usual} | ({given} if given is not None else set())
-    return {own: score(model, judged.rows, judged.proba, own) for own in sorted(chosen)}
+    return {own: score(model, judged.rows, judged.ranked[0], own) for own in sorted(chosen)}
 
 
 def _suspects(
@@ -119,6 +121,14 @@ def _suspects(
     return (
         [(name or "where", "label", "its probability", "likeliest class"), *found] if found else []
     )
+
+
+def _as_weighted(rows: Observations) -> Table:
+    """The rows, drawn in proportion to any weights."""
+    if np.ndim(rows.weights) == 0:
+        return rows.table
+    ends = np.cumsum(np.asarray(rows.weights, float))
+    return rows.table.rows(np.searchsorted(ends, (np.arange(_DRAWN) + 0.5) / _DRAWN * ends[-1]))
 
 
 def _image(figure: Any) -> str:
@@ -157,7 +167,11 @@ def write_report(
             an identifier, or else the frame's index or the row's number.
         show_rows: Also plot the training rows among the decision regions.
     """
-    model, rows = model_of(model), observations(X, y, sample_weight, groups)
+    model, rows = (
+        model_of(model),
+        observations(X, y, sample_weight, groups, model_of(model).classes_),
+    )
+    decide(np.zeros((0, len(model.classes_))), threshold)
     require_writable(Path(path))
     if test is not None and not (isinstance(test, tuple | list) and 2 <= len(test) <= 4):
         raise ValueError("test must be (X, y), followed by any weights and groups")
@@ -165,17 +179,30 @@ def write_report(
         rows = rows._replace(
             table=rows.table._replace(numbers=np.asarray(X.index)[rows.table.numbers])
         )
-    summary, totals = model.summary(), model.facts["totals"]
+    test = test and observations(*(*test, None, None)[:4], model.classes_)  # type: ignore[call-arg]
+    codes, summary, totals = (
+        label_codes(model.classes_, read_labels(rows.labels, rows.table))[0],
+        model.summary(),
+        model.facts["totals"],
+    )
+    rows = rows._replace(labels=model.classes_[codes.clip(max=len(totals) - 1)])
+    model = dataclasses.replace(model, offsets=0 * model.offsets)
     if len(totals) == 2 and totals[0] < totals[1]:
         model, threshold = _flipped(model), None if threshold is None else round(1 - threshold, 12)
     left_out = None if model.posterior is None else model.leave_one_out(*rows)
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        judged = _judged(model, rows, left_out, test)
-    scores, labels = score(model, judged.rows, judged.proba, threshold), judged.rows.labels
+    judged = _judged(model, rows, left_out, test)
+    scores, linear = (
+        score(model, judged.rows, own, stated=stated)
+        for own, stated in zip(judged.ranked, judged[1:3], strict=True)
+    )
+    weighted, labels = _as_weighted(rows), judged.rows.labels
+    sizes = model.facts["totals"]
+    if model.facts["weights"] == "importance":
+        sizes = [(rows.labels == own).sum() for own in model.classes_]
     names = [model.schema.columns[k].name for k in ranked(model)[:_EFFECTS]]
-    effects, classes = [*model.effects(rows.table, names).values()], shown_classes(model)
+    effects, classes = [*model.effects(weighted, names).values()], shown_classes(model)
     effects.sort(key=lambda own: -(own.shares @ own.log_odds**2).sum())
-    pairs = model.interactions(rows.table, _PAIRS)
+    pairs = model.interactions(weighted, _PAIRS)
     with (
         mpl.rc_context(STYLE | {"svg.fonttype": "none", "svg.hashsalt": ""}),
         warnings.catch_warnings(),
@@ -183,8 +210,8 @@ def write_report(
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text
         mapped = show_rows and len(set(model.scaler.sources) & set(model.used)) > 1
         pictures = {
-            "roc": _drawn(draw_roc, 3.4, model, *judged[:2])[0],
-            "calibration": _drawn(draw_calibration, 3.4, model, *judged[:2])[0],
+            "roc": _drawn(draw_roc, 3.4, model, judged.rows, judged.ranked[0])[0],
+            "calibration": _drawn(draw_calibration, 3.4, model, judged.rows, judged.ranked[0])[0],
             "effects": [(own, _drawn(draw_effect, 2.5, model, own)[0]) for own in effects],
             "pairs": [
                 (own, *_drawn(draw_interaction, 3.2, model, own))
@@ -201,13 +228,14 @@ def write_report(
         kind=judged.kind,
         strongest=pairs[:1],
         scores=scores,
-        linear=score(model, judged.rows, judged.linear, threshold).figures(),
+        linear=linear.figures(),
         verdict=verdict(model, judged, scores),
-        drivers=[(own.column, driver(own, labels)) for own in effects[:_DRIVERS]],
-        cautions=[
-            *(f"In the test rows, {own.message}." for own in caught),
-            *cautions(model, judged, scores),
-        ],
+        drivers=[
+            (own.column, words)
+            for own in effects
+            if (words := driver(own, labels, model.facts["totals"]))
+        ][:_DRIVERS],
+        cautions=cautions(model, judged, scores, np.array(sizes)),
         thresholds=_thresholds(model, judged, threshold),
         key=zip(
             [labels[k] for k in classes], map(mpl.colors.to_hex, palette(len(classes))), strict=True

@@ -16,7 +16,7 @@ def _lapack_inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
     factor = jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)  # LAPACK reads by columns
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
     solve = partial(jax.lax.linalg.triangular_solve, left_side=True, lower=True)
-    if not plan.PANEL < len(matrix) <= 44:
+    if not plan.PANEL < len(matrix) <= plan.LARGEST_IN_HALVES:
         return solve(factor, identity)
     return jnp.hstack([solve(factor, half) for half in jnp.array_split(identity, 2, axis=1)])
 

@@ -85,7 +85,7 @@ class Program:
         if not (plain and store.is_on() and _is_ours(tree)):
             return self._jitted(effort)(*args)
         call = effort, fixed, tree, tuple(map(jax.typeof, leaves))
-        if not (slot := _slot(self, jax.dtypes.canonicalize_dtype(float), call)):
+        if not (slot := _slot(self, store.settings(), call)):
             where = self._code.__module__, self._code.__code__.co_firstlineno
             build = partial(self._compile, effort, args)
             slot.append(store.kept(repr((where, call)), build))

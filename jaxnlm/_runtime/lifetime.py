@@ -7,9 +7,12 @@ import contextlib
 import os
 import sys
 import threading
+import time
 from typing import Any
 
 forked = False
+# Source that changes after this may not be the code that runs.
+imported_at = time.time()
 
 
 def coordination() -> Any:

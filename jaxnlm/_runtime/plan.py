@@ -20,7 +20,7 @@ SAMPLE_ROWS, _HEAD_ROWS = 32_768, 2048
 FEW_CLASSES = 4
 # OpenBLAS wakes its threads for a solve of 32 × 32 or more, and they then spin on the cores that
 # XLA's products need. Up to the size where LAPACK pays for that, it sees only smaller panels.
-PANEL, _LARGEST_BY_PANELS, LARGEST_BY_LAPACK = 31, 400, 300
+PANEL, LARGEST_IN_HALVES, _LARGEST_BY_PANELS, LARGEST_BY_LAPACK = 31, 44, 400, 300
 # The threads that share a fit's NumPy work, each with its own temporaries.
 MOST_THREADS = 4
 # Smaller jobs do not spend time asking how much memory is free.
@@ -76,7 +76,7 @@ def cholesky(m: int, crowded: bool) -> Literal["whole", "panels", "halves"]:
     """How XLA is to factorise an m × m matrix. `crowded` says that BLAS has threads of its own."""
     if jax.default_backend() != "cpu":
         return "whole"
-    if crowded and 44 < m <= _LARGEST_BY_PANELS:
+    if crowded and LARGEST_IN_HALVES < m <= _LARGEST_BY_PANELS:
         return "panels"
     return "whole" if m <= LARGEST_BY_LAPACK else "halves"
 

@@ -20,6 +20,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from . import lifetime
+
 _MOST_BYTES = 2**28
 # The settings of JAX that change what a function compiles to.
 _SETTINGS = (
@@ -35,6 +37,10 @@ def is_on() -> bool:
     """Whether programs are kept. Those for several devices, or an accelerator, are not."""
     wanted = os.environ.get("JAXNLM_NO_CACHE", "").lower() in ("", "0", "false", "no", "off")
     return wanted and jax.default_backend() == "cpu" and jax.device_count() == 1
+
+
+def settings() -> tuple[Any, ...]:
+    return tuple(getattr(jax.config, name, None) for name in _SETTINGS)
 
 
 def _folder() -> Path:
@@ -59,7 +65,8 @@ def _maker() -> bytes:
     versions = sys.version, jax.__version__, jaxlib.__version__, np.__version__
     digest = hashlib.sha256(repr((versions, processor, os.environ.get("XLA_FLAGS"))).encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+        changed = path.stat().st_ctime > lifetime.imported_at
+        digest.update(os.urandom(16) if changed else path.read_bytes())
     return digest.digest()
 
 
@@ -73,8 +80,7 @@ def kept(description: str, compile_it: Callable[[], Any]) -> Any:
     """The program so described: from the folder, or else compiled and put there."""
     from jax.experimental import serialize_executable
 
-    settings = [getattr(jax.config, name, None) for name in _SETTINGS]
-    name = hashlib.sha256(_maker() + repr((description, settings)).encode()).hexdigest()
+    name = hashlib.sha256(_maker() + repr((description, settings())).encode()).hexdigest()
     # A cache must never fail a fit. zlib's checksum finds a damaged entry, which is then replaced.
     with contextlib.suppress(Exception):
         parts = pickle.loads(zlib.decompress((path := _folder() / name).read_bytes()))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._fitted.errors import Estimate, wilson
+from .._fitted.estimates import Estimate, wilson
 
 
 class Measure(NamedTuple):
@@ -16,7 +16,7 @@ class Measure(NamedTuple):
     size: float
 
 
-class Units(NamedTuple):
+class Sampling(NamedTuple):
     """How the rows were drawn.
 
     Attributes:
@@ -29,7 +29,7 @@ class Units(NamedTuple):
     dispersion: float
     level: float
 
-    def among(self, rows: np.ndarray) -> "Units":
+    def among(self, rows: np.ndarray) -> "Sampling":
         clusters = None if self.clusters is None else self.clusters[rows]
         return self._replace(weights=self.weights[rows], clusters=clusters)
 
@@ -75,12 +75,12 @@ def _undefined(weights: Float[np.ndarray, " n"]) -> Measure:
     return Measure(np.nan, 0 * weights, 0)
 
 
-def mean(values: np.ndarray, units: Units, among: np.ndarray | bool = True) -> Measure:
+def mean(values: np.ndarray, sampling: Sampling, among: np.ndarray | bool = True) -> Measure:
     """The weighted mean over some of the rows."""
-    if not (total := (own := units.weights * among).sum()):
+    if not (total := (own := sampling.weights * among).sum()):
         return _undefined(own)
     value = float(own @ values / total)
-    return Measure(value, among * (values - value) / total, units.size(own))
+    return Measure(value, among * (values - value) / total, sampling.size(own))
 
 
 class Mean:
@@ -109,9 +109,9 @@ class Ranking:
         self,
         scores: Float[np.ndarray, " n"],
         events: Bool[np.ndarray, " n"],
-        units: Units,
+        sampling: Sampling,
     ) -> None:
-        self.events, self.weights, self.size = events, units.weights, units.size
+        self.events, self.weights, self.size = events, sampling.weights, sampling.size
         self.steps = np.unique(-scores, return_inverse=True)[1]
         self.hits, self.misses = (
             np.bincount(self.steps, self.weights * a) for a in (events, ~events)

@@ -6,14 +6,15 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._fitted.decisions import decide
-from .._fitted.errors import normal_quantile
+from .._fitted.drift import warn_of
+from .._fitted.estimates import normal_quantile
 from .._fitted.facts import plain
 from .._fitted.model import model_of
 from .._fitted.predictor import Predictor
 from .._fitted.summary import aligned
 from .._tables.text import listed
 from .labelled import Labelled, labelled
-from .measures import Mean, Measure, Ranking, Units, mean
+from .measures import Mean, Measure, Ranking, Sampling, mean
 
 # The bins are finer at the ends, where the probabilities of a rare class lie.
 _EDGES = [0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99]
@@ -161,22 +162,22 @@ def losses(proba: Float[np.ndarray, "n L"], codes: Int[np.ndarray, " n"]) -> np.
 
 
 def _of_class(
-    scores: Float[np.ndarray, " n"], called: np.ndarray, events: np.ndarray, units: Units
+    scores: Float[np.ndarray, " n"], called: np.ndarray, events: np.ndarray, sampling: Sampling
 ) -> list[Measure]:
-    ranking, right = Ranking(scores, events, units), 1.0 * (called == events)
-    shares = (mean(right, units, among) for among in (events, ~events, called))
+    ranking, right = Ranking(scores, events, sampling), 1.0 * (called == events)
+    shares = (mean(right, sampling, among) for among in (events, ~events, called))
     return [ranking.auc(), ranking.average_precision(), *shares]
 
 
-def _bin(scores: np.ndarray, events: np.ndarray, units: Units) -> Bin:
-    observed = units.share(mean(1.0 * events, units))
-    return Bin(float(units.weights.sum()), mean(scores, units).value, *observed)
+def _bin(scores: np.ndarray, events: np.ndarray, sampling: Sampling) -> Bin:
+    observed = sampling.share(mean(1.0 * events, sampling))
+    return Bin(float(sampling.weights.sum()), mean(scores, sampling).value, *observed)
 
 
-def calibration_bins(scores: np.ndarray, events: np.ndarray, units: Units) -> list[Bin]:
+def calibration_bins(scores: np.ndarray, events: np.ndarray, sampling: Sampling) -> list[Bin]:
     bins = np.searchsorted(_EDGES, scores)
-    rows = (np.flatnonzero(bins == k) for k in np.unique(bins[units.weights > 0]))
-    return [_bin(scores[own], events[own], units.among(own)) for own in rows]
+    rows = (np.flatnonzero(bins == k) for k in np.unique(bins[sampling.weights > 0]))
+    return [_bin(scores[own], events[own], sampling.among(own)) for own in rows]
 
 
 def score(
@@ -185,38 +186,51 @@ def score(
     proba: Float[np.ndarray, "n L"],
     threshold: float | None = None,
     costs: Any = None,
+    stated: Float[np.ndarray, "n L"] | None = None,
 ) -> Scores:
-    """Score any probabilities of the model's classes."""
-    (codes, labels, units), count = rows[2:], proba.shape[1]
+    """Score any probabilities of the model's classes. The losses are those of `stated`, if given."""
+    (codes, labels, sampling), count = rows[2:], proba.shape[1]
     shares = np.array([model.facts["totals"]]) / sum(model.facts["totals"])
     constant = np.broadcast_to(shares, proba.shape)
     called, (always,) = decide(proba, threshold, costs), decide(shares, threshold, costs)
-    wrong = [mean(1.0 * (own != codes), units) for own in (called, always)]
-    scores: list[Any] = [Score(*units.share(wrong[0]), wrong[1].value)]
+    wrong = [mean(1.0 * (own != codes), sampling) for own in (called, always)]
+    scores: list[Any] = [Score(*sampling.share(wrong[0]), wrong[1].value)]
     for ours, theirs, among in zip(
-        losses(proba, codes), losses(constant, codes), (codes < count, True), strict=True
+        losses(proba if stated is None else stated, codes),
+        losses(constant, codes),
+        (codes < count, True),
+        strict=True,
     ):
         scores.append(
-            Score(*units.positive(mean(ours, units, among)), mean(theirs, units, among).value)
+            Score(
+                *sampling.positive(mean(ours, sampling, among)), mean(theirs, sampling, among).value
+            )
         )
     classes, means = {}, [Mean() for _ in range(10)]
     for k, label in enumerate(model.classes_.tolist()):
         events = codes == k
-        ours = _of_class(proba[:, k], called == k, events, units)
-        theirs = _of_class(constant[:, k], np.full(len(codes), always == k), events, units)
+        ours = _of_class(proba[:, k], called == k, events, sampling)
+        theirs = _of_class(constant[:, k], np.full(len(codes), always == k), events, sampling)
         own: list[Any] = [
-            Score(*units.share(a), b.value) for a, b in zip(ours, theirs, strict=True)
+            Score(*sampling.share(a), b.value) for a, b in zip(ours, theirs, strict=True)
         ]
-        bins = calibration_bins(proba[:, k], events, units)
-        classes[label] = ClassScores(*own, _bin(proba[:, k], events, units), bins)  # type: ignore[call-arg]
+        bins = calibration_bins(proba[:, k], events, sampling)
+        classes[label] = ClassScores(*own, _bin(proba[:, k], events, sampling), bins)  # type: ignore[call-arg]
         if k or count > 2:
             for total, measure in zip(means, ours + theirs, strict=True):
                 total.add(measure)
     scores += [
-        Score(*units.share(a.result), b.result.value)
+        Score(*sampling.share(a.result), b.result.value)
         for a, b in zip(means, means[5:], strict=False)
     ]
-    return Scores(*scores, len(codes), units.level, classes, labels, rows.confusion(called, count))  # type: ignore[call-arg]
+    return Scores(
+        *scores,
+        rows.table.given_rows,
+        sampling.level,
+        classes,
+        labels,
+        rows.confusion(called, count),
+    )  # type: ignore[call-arg]
 
 
 def evaluate(
@@ -234,7 +248,7 @@ def evaluate(
 
     Args:
         y: The labels, or a matrix of counts.
-        sample_weight: Read as `fit` reads it: real counts narrow the intervals, and copies do not.
+        sample_weight: Read as in the fit: real counts narrow the intervals, and copies do not.
         groups: The intervals treat each group as one unit. By default they come from any column
             that gave the fit its groups.
         threshold, costs: As for `predict`.
@@ -242,5 +256,5 @@ def evaluate(
     """
     normal_quantile(level)
     rows = labelled(model := model_of(model), X, y, sample_weight, groups, level)
-    model.warn_of_rows(rows.matrix)
+    warn_of(model.drift(rows.matrix))
     return score(model, rows, model.proba_of(rows.matrix, rows.table), threshold, costs)

@@ -89,10 +89,7 @@ def _agreed(own: Reading, table: Table, position: int, group: Group) -> Reading:
 
 def _code_sign(cells: Cells, values: np.ndarray, typed: bool) -> str:
     """What shows that whole numbers are codes, if anything does."""
-    if (
-        not (is_text(cells) or pa.types.is_integer(cells.type))
-        or (np.rint(values) - values > 0).any()
-    ):
+    if not (is_text(cells) or pa.types.is_integer(cells.type)) or (np.floor(values) < values).any():
         return ""
     texts = pc.drop_null(pc.unique(cells)).cast(pa.string())
     digits = pc.match_substring_regex(texts, r"^\s*-?\d+\s*$")
@@ -161,6 +158,7 @@ def infer_schema(
     )
     columns: list[Column] = []
     dropped, changes, subjects, real = {}, {}, [], weights > 0
+    rows = table.given_rows
     grouping = is_grouping(targets.groups) if targets.groups is not None else None
     for k, reading in enumerate(readings):
         name = table.name(k)
@@ -178,6 +176,9 @@ def infer_schema(
             if free and not group.sharded
             else None
         )
+        if free and rows < n and names_identifier(name) and len(pc.unique(cells)) == rows:
+            dropped[name] = IDENTIFIER  # of the rows of a table of counts
+            continue
         open_to = kind == "number" and k not in declared and not all_numbers
         sign = max(group.everyone(_code_sign(cells, values, typed) if open_to else ""))
         sign = "a name like an identifier's" if role == "category" and kind != "category" else sign

@@ -16,12 +16,12 @@ _ORNAMENTS = str.maketrans({"−": "-"} | dict.fromkeys("$€£¥%"))
 _NUMBERS = [
     (
         re.compile(
-            rf"[-+]?(?:(?=\{mark}?\d)(?:[1-9]\d{{0,2}}(?:(?:[{group} '’]\d{{3}})+|(?:,\d\d)+{group}\d{{3}})"
+            rf"[-+]?(?:(?=\{mark}?\d)(?:[1-9]\d{{0,2}}(?:(?:[{group} '’]\d{{3}})+|{lakhs})"
             rf"|\d*)(?:\{mark}\d*)?(?:e[-+]?\d+)?|inf(?:inity)?)"
         ),
         str.maketrans({mark: "."} | dict.fromkeys(group + " '’")),
     )
-    for mark, group in (".,", ",.")
+    for mark, group, lakhs in ((".", ",", r"(?:,\d\d)+,\d{3}"), (",", ".", "(?!)"))
 ]
 _CLOCK = r"(?P<h>\d+):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
 _DURATION = re.compile(rf"(?=.)(?:(?P<days>-?\d+) days?,? ?\+?)?(?:{_CLOCK})?")

@@ -20,6 +20,7 @@ _MOST_COPIES = 10
 # Equal inputs that differ in label at under these shares of the rate at which their neighbours
 # say they should are all copies, or partly. The second needs so many inputs to be short.
 _ALL_COPIES, _SOME_COPIES, _LEAST_SHORTFALL = 0.2, 0.8, 5
+_FEW_INPUTS, _COARSE = 64, 10
 _LEAST_COUNTS, _PROBES, _NEIGHBOURS, _PILOT_INPUTS = 10, 512, 5, 32
 
 
@@ -64,16 +65,31 @@ def evidence_in(
     whole = len(counts) >= _LEAST_COUNTS and counts.max() < 2**53 and (counts % 1 == 0).all()
     unit = float(np.gcd.reduce(counts.astype(np.int64))) if whole else 1.0
     minorities, expected = _disagreement(sample, x, unit)
-    if len(minorities) <= _ALL_COPIES * expected:
+    if len(minorities) <= _ALL_COPIES * expected and not _must_repeat(sample.rows):
         return copies
     # The few that differ show the size of one observation, or rather of the lighter of two.
     short = len(minorities) < min(_SOME_COPIES * expected, expected - _LEAST_SHORTFALL)
-    if short and (light := float(np.median(minorities))) >= 2 * max(unit, given.one_observation):
+    if (
+        short
+        and len(minorities)
+        and (light := float(np.median(minorities))) >= 2 * max(unit, given.one_observation)
+    ):
         dispersion = min(1.4 * light, copies.dispersion)
         return Evidence("overdispersed", dispersion, 2 * dispersion, light)
     if unit > given.one_observation:
         return Evidence("overdispersed", unit, unit, unit)
     return given._replace(reading="frequency") if given.reading == "none" else given
+
+
+def _must_repeat(rows: Float[np.ndarray, "n c"]) -> bool:
+    """Whether a few coarse columns allow so few inputs that independent rows would repeat them too.
+
+    Labels that never differ then follow a rule, where otherwise they would show copies.
+    """
+    if len(rows) > _FEW_INPUTS:
+        return False
+    sizes = np.array([len(np.unique(own)) for own in rows.T], float)
+    return bool(sizes.max() <= _COARSE and np.log(sizes).sum() <= np.log(3 * len(rows)))
 
 
 def _as_copies(sample: Selection, totals: Float[np.ndarray, " L"]) -> Evidence:

@@ -92,6 +92,12 @@ def row_hashes(block: np.ndarray) -> np.ndarray:
     return _mix((exact ^ (exact >> np.uint64(32))) @ _salts(block.shape[1]))
 
 
+def copy_keys(matrix: np.ndarray, columns: list[int], codes: np.ndarray) -> np.ndarray:
+    """A number for each row, which only those with its class and its values in some columns share."""
+    hashes = [row_hashes(block[:, columns]) for _, block in chunks(matrix)]
+    return np.concatenate(hashes) + codes.astype(np.uint64)
+
+
 def _salts(count: int) -> np.ndarray:
     return _mix(np.arange(1, count + 1, dtype=np.uint64)) | np.uint64(1)
 

@@ -42,6 +42,14 @@ class Table(NamedTuple):
             self.data.T if isinstance(self.data, np.ndarray) else self.data
         )
 
+    @property
+    def given_rows(self) -> int:
+        """The user's rows. A table of counts has several here for each."""
+        return len(self.numbers if isinstance(self.numbers, range) else np.unique(self.numbers))
+
+    def has(self, name: str | None) -> bool:
+        return name is not None and matcher(self.names or ())(name) is not None
+
     def column(self, position: int) -> Cells:
         data = self.data
         return as_cells(data[:, position]) if isinstance(data, np.ndarray) else data[position]()

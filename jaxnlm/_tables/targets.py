@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Mapping
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from jaxtyping import Float, Int
 from .._runtime.cluster import Group
 from .cells import Cells, as_cells, distinct
 from .table import Table, as_table
-from .text import is_missing, listed
+from .text import as_text, is_missing, listed, matcher
 
 MAX_CLASSES = 1_000
 
@@ -100,8 +101,13 @@ def _unmasked(values: Any) -> Any:
     return np.array(values.tolist(), object) if np.ma.is_masked(values) else values
 
 
-def observations(x: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Observations:
-    """If y is a matrix of counts, a row of the table for each count that is not zero."""
+def observations(
+    x: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
+) -> Observations:
+    """If y is a matrix of counts, a row of the table for each count that is not zero.
+
+    `classes` are a fitted model's, which name the columns of counts that have no names.
+    """
     table, names = as_table(x), getattr(y, "columns", None)
     _warn_if_misaligned(x, y=y, sample_weight=sample_weight, groups=groups)
     y, sample_weight = _unmasked(y), _unmasked(sample_weight)
@@ -120,7 +126,12 @@ def observations(x: Any, y: Any, sample_weight: Any = None, groups: Any = None) 
         )
     # A class without counts keeps its place through one row of no weight.
     rows, codes = np.nonzero((counts > 0) | np.outer(np.arange(len(counts)) == 0, ~counts.any(0)))
-    classes = np.arange(counts.shape[1]) if names is None else np.array(list(names))
+    if names is not None or classes is None:
+        classes = np.arange(counts.shape[1]) if names is None else np.array(list(names))
+    elif len(classes) != counts.shape[1]:
+        raise ValueError(
+            f"y has {counts.shape[1]} columns of counts, but the model has {len(classes)} classes"
+        )
     weights = counts[rows, codes] * (
         1.0 if sample_weight is None else _row_weights(sample_weight, table)[rows]
     )
@@ -156,6 +167,14 @@ def read_groups(groups: Any, table: Table, required: bool = True) -> np.ndarray:
     return hashes
 
 
+def group_codes(groups: Any, subject: str | None, table: Table) -> Int[np.ndarray, " n"] | None:
+    """Each row's group, from 0: as given, or else by any column of subjects that the table has."""
+    if groups is None and not table.has(subject):
+        return None
+    cells = table.column(table.find(subject or "")) if groups is None else groups
+    return np.unique(read_groups(cells, table, groups is not None), return_inverse=True)[1]
+
+
 def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
     """The labels as a vector with none missing."""
     if y is None:
@@ -187,6 +206,27 @@ def read_labels(y: Any, table: Table, name: str = "y") -> np.ndarray:
             raise ValueError(f"the labels in column {name!r} mix text with other values")
         return labels if True in kinds else np.array(labels.tolist())
     return labels
+
+
+def label_codes(classes: np.ndarray, labels: np.ndarray) -> tuple[Int[np.ndarray, " n"], list[str]]:
+    """Each label's place among the classes, which it may spell as text; and the others, which follow those."""
+    given, places = np.unique(labels, return_inverse=True)
+    match, same = (
+        matcher([*map(as_text, classes.tolist())]),
+        {own: k for k, own in enumerate(classes.tolist())},
+    )
+    if classes.dtype == bool:
+        same |= {str(int(own)): k for own, k in same.items()}
+    found = [same.get(own, match(as_text(own))) for own in given.tolist()]
+    found = [
+        match(as_text(own).removesuffix(".0")) if k is None else k
+        for own, k in zip(given.tolist(), found, strict=True)
+    ]
+    others, new = (
+        [as_text(own) for own in given[[k is None for k in found]].tolist()],
+        count(len(classes)),
+    )
+    return np.array([next(new) if k is None else k for k in found])[places], others
 
 
 def read_targets(rows: Observations, group: Group, name: str, repeats: str = "auto") -> Targets:
@@ -236,6 +276,10 @@ def _refuse_non_classes(classes: np.ndarray, rows: float, name: str) -> None:
 
 
 def _row_weights(sample_weight: Any, table: Table) -> Float[np.ndarray, " n"]:
+    if isinstance(sample_weight, str):
+        raise TypeError(
+            f"sample_weight must hold numbers, not name a column: pass X[{sample_weight!r}]"
+        )
     weights = np.asarray(sample_weight, float)
     weights = np.full(table.shape[0], weights) if weights.ndim == 0 else weights
     if weights.shape != table.shape[:1]:

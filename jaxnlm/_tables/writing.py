@@ -62,8 +62,14 @@ def _text(first: pa.Table, rest: Iterator[pa.Table], file: BinaryIO, separator: 
 
 def _json(parts: Iterator[pa.Table], file: BinaryIO) -> None:
     for k, part in enumerate(parts):
+        finite = (
+            pc.if_else(pc.is_finite(a), a, None) if pa.types.is_floating(a.type) else a
+            for a in part.columns
+        )
+        rows = pa.table([*finite], part.column_names).to_pylist()
         file.write(
-            (", " if k else "[").encode() + json.dumps(part.to_pylist(), default=str)[1:-1].encode()
+            (", " if k else "[").encode()
+            + json.dumps(rows, default=str, allow_nan=False)[1:-1].encode()
         )
     file.write(b"]\n")
 

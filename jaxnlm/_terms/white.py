@@ -109,7 +109,9 @@ def parts_of(term: Term) -> tuple[Sequence[Term], Float[np.ndarray, " t"]]:
     return term.terms, np.ones(len(term.terms)) if term.lams is None else np.asarray(term.lams)
 
 
-def joined(parts: Sequence[Part], lams: Float[np.ndarray, " t"], counts: np.ndarray) -> White:
+def whole_problem(
+    parts: Sequence[Part], lams: Float[np.ndarray, " t"], counts: np.ndarray
+) -> White:
     """The problem of a sum, from those of its terms."""
     first, *rest = parts
     penalty = first.penalty

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from .._fitted.diagnostics import label_codes
 from .._fitted.effects import ranked
 from .._fitted.model import Model
 from .._tables.table import as_table
-from .._tables.targets import read_labels
+from .._tables.targets import label_codes, read_labels
 from .._tables.text import suggestion
 from .drawing import canvas, legend, name_axis, palette, styled
 
@@ -43,7 +42,7 @@ def regions(model: Model, X: Any, y: Any, columns: tuple[str, str] | None = None
     matrix, typical = model.schema.encode(as_table(X), model.varying), model.extent.typical
     rows = np.unique(np.linspace(0, len(matrix) - 1, _MOST_POINTS).astype(int))
     matrix = np.asarray(matrix[rows], float)
-    codes = label_codes(model.classes_, read_labels(y, as_table(X))[rows])
+    codes = label_codes(model.classes_, read_labels(y, as_table(X))[rows])[0]
     colours = palette(len(model.classes_))
     across, up = (_span(matrix[:, k], 120, 0.08) for k in pair)
     proba = np.empty((len(up), len(across), len(colours)))

@@ -27,12 +27,15 @@ def _moved(model: Model, effect: Effect) -> dict[int, Any]:
 
 def _as_factors(axis: Any, low: float, high: float) -> None:
     """Mark an axis of log odds with round factors."""
+    most = 5 if axis.axis_name == "x" else 7
     for steps in (np.arange(1, 10, 0.1), [1, 1.25, 1.5, 2, 3, 5, 8], [1, 2, 5], [1]):
         ticks = np.log(np.outer(10.0 ** np.arange(40), steps).ravel())
         ticks = np.union1d(-ticks, ticks)
-        if len(ticks := ticks[(ticks >= low) & (ticks <= high)]) <= 7:
+        if len(ticks := ticks[(ticks >= low) & (ticks <= high)]) <= most:
             break
-    ticks = ticks[(np.arange(len(ticks)) - abs(ticks).argmin()) % (1 + len(ticks) // 8) == 0]
+    ticks = ticks[
+        (np.arange(len(ticks)) - abs(ticks).argmin()) % (1 + len(ticks) // (most + 1)) == 0
+    ]
     axis.set_ticks(
         ticks, [f"{'÷' if own < 0 else '×'}{_number(np.exp(abs(own)))}" for own in ticks]
     )

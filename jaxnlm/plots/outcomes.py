@@ -6,7 +6,9 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
+from .._fitted.drift import warn_of
 from .._fitted.model import Model
+from .._fitted.ranking import comparable
 from .._scores.labelled import Labelled, labelled
 from .._scores.measures import Ranking
 from .._scores.scores import calibration_bins
@@ -19,8 +21,10 @@ def outcomes(
     """The rows, and their probabilities."""
     rows = labelled(model, X, y, sample_weight, groups)
     if left_out:
-        return rows, model.leave_one_out(X, y, sample_weight, groups).proba
-    model.warn_of_rows(rows.matrix)
+        return rows, comparable(
+            model, rows.matrix, model.leave_one_out(X, y, sample_weight, groups).proba
+        )
+    warn_of(model.drift(rows.matrix))
     return rows, model.proba_of(rows.matrix, rows.table)
 
 
@@ -29,7 +33,7 @@ def draw_calibration(axes: Any, model: Model, rows: Labelled, proba: np.ndarray)
     axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
     for k, colour in zip(classes, palette(len(classes)), strict=True):
         _, stated, seen, low, high = np.transpose(
-            calibration_bins(proba[:, k], rows.codes == k, rows.units)
+            calibration_bins(proba[:, k], rows.codes == k, rows.sampling)
         )
         bars = {"fmt": "o", "color": colour, "markersize": 4, "elinewidth": 0.7}
         handles.append(axes.errorbar(stated, seen, [seen - low, high - seen], **bars))
@@ -52,7 +56,7 @@ def draw_roc(axes: Any, model: Model, rows: Labelled, proba: np.ndarray) -> list
     classes, handles = shown_classes(model), []
     axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
     for k, colour in zip(classes, palette(len(classes)), strict=True):
-        ranking = Ranking(proba[:, k], rows.codes == k, rows.units)
+        ranking = Ranking(proba[:, k], rows.codes == k, rows.sampling)
         handles += axes.plot(*(ranking.roc() if ranking.defined else ([], [])), color=colour)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(mpl.ticker.PercentFormatter(1))

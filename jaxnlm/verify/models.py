@@ -36,7 +36,7 @@ def check_model(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Report
     checked on a part of the problem.
     """
     model = model_of(model)
-    X, y, sample_weight, _ = observations(X, y, sample_weight)
+    X, y, sample_weight, _ = observations(X, y, sample_weight, None, model_of(model).classes_)
     with process.fitting():
         problem, fitted = jax.tree.map(jnp.asarray, model.problem(X, y, sample_weight))
         problem = checked(problem)

@@ -28,7 +28,7 @@ from .recipe import Recipe
 _SLOPE, _FLAGS, _CURVE, _LEVELS = range(4)
 
 
-class Effects(NamedTuple):
+class AdditiveFit(NamedTuple):
     """Terms whose gains hold each effect's prior deviation, so that nλ = 1; and weights on them."""
 
     terms: Sum
@@ -79,10 +79,10 @@ class Columns(NamedTuple):
         ends = gains[self.kinds == _LEVELS][data.levels.cumsum() - 1]
         return Sum((*terms, *(own._replace(gains=ends) for own in data.categories())))
 
-    def effects(self, data: Training) -> Effects:
+    def effects(self, data: Training) -> AdditiveFit:
         deviations = np.sqrt(self.variances)
         weights = (self.weights / np.append(1, deviations))[:, np.append(True, self.used)]
-        return Effects(self.terms(data, self.heights * deviations), weights)
+        return AdditiveFit(self.terms(data, self.heights * deviations), weights)
 
 
 def offered(data: Training, linear: bool, leads: Float[np.ndarray, " p"]) -> Columns:
@@ -173,7 +173,7 @@ def with_cosines(columns: Columns, information: float, recipe: Recipe) -> Column
     return columns._replace(used=~curves | (np.argsort(-seen, kind="stable").argsort() < count))
 
 
-def shapes(data: Training, effects: Effects, knots: int) -> tuple[np.ndarray, np.ndarray]:
+def shapes(data: Training, effects: AdditiveFit, knots: int) -> tuple[np.ndarray, np.ndarray]:
     """Each number's effect on the classes at even ranks, and the deviation of each input's effect."""
     scaler, free = data.scaler, with_reference(effects.weights)
     numbers, plain, free = len(scaler.sources), scaler.plain, (free - free.mean(0)).T[1:]

@@ -107,14 +107,24 @@ def learn_metric(
     # A batch is only part of the evidence, so it bears only its share of the priors.
     burden, mean, square = min(1, max(size / data.size, 0.1)), 0 * vector, 0 * vector
     steps = round(recipe.steps * plan.metric_effort(data.size))
+
+    def draw() -> tuple[np.ndarray, np.ndarray, Batch, np.ndarray]:
+        padded = np.resize(own := drawn(rng, chances, size), size)
+        batch = Batch(*(a[padded] for a in rows))._replace(
+            counts=plan.padded(rows.counts[own], size)
+        )
+        return own, padded, batch, _single(np.asarray(gram(additive[padded])))
+
+    following = draw()
     for step in range(steps):
         data.notify(f"learning the metric: step {step + 1} of {steps}")
-        given, own = unravel(vector), drawn(rng, chances, size)
-        padded, counts = np.resize(own, size), plan.padded(rows.counts[own], size)
-        batch = Batch(*(a[padded] for a in rows))._replace(counts=counts)
+        given, (own, padded, batch, covariance) = unravel(vector), following
         old = Sites(*(a[..., padded] for a in sites))
-        arguments = _single((given, geometry, batch, np.asarray(gram(additive[padded])), old))
-        found, new = jax.device_get(evidence.slopes_of(*arguments, effort="full"))
+        started = evidence.slopes_of(
+            _single(given), geometry, batch, covariance, _single(old), effort="full"
+        )
+        following = draw()  # while XLA works
+        found, new = jax.device_get(started)
         if not np.isfinite(slopes := np.concatenate(found, dtype=float)).all():
             continue
         precisions = (1 - recipe.damping) / old.variances, recipe.damping / new.variances

@@ -22,7 +22,7 @@ from ..._terms.term import Sum
 from ..honesty import pull_of_settings
 from ..training import Found, Training
 from ..trials import Trial, Trials
-from .additive import Effects, fit_variances, offered, shapes, with_cosines
+from .additive import AdditiveFit, fit_variances, offered, shapes, with_cosines
 from .centres import with_centres
 from .evidence import doubt
 from .metric import Metric, learn_metric
@@ -39,7 +39,7 @@ class Start(NamedTuple):
     weights: np.ndarray
 
     @staticmethod
-    def of(effects: Effects) -> "Start":
+    def of(effects: AdditiveFit) -> "Start":
         return Start(effects.terms, 1.0, effects.weights)
 
 
@@ -170,7 +170,7 @@ def _best_ridge(run: Search, stage: str, origin: Trial) -> Trial:
 
 def _with_interactions(
     run: Search,
-    effects: Effects,
+    effects: AdditiveFit,
     leads: np.ndarray,
     additive: Trial,
     affordable: Callable[[int], bool],

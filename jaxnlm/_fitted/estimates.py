@@ -1,4 +1,4 @@
-"""An error rate that can be quoted, from the left-out predictions of the training rows."""
+"""Figures with intervals; above all an error rate that can be quoted, from left-out predictions."""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _CORRELATION = 1.3
 
 
 class Estimate(NamedTuple):
-    """A figure, and the ends of its 95% interval."""
+    """A figure, and the ends of its interval."""
 
     value: float
     low: float
