@@ -15,8 +15,20 @@ jax.config.update("jax_enable_x64", True)
 
 # Rows, centres, classes, and the lengths of the two grids.
 SHAPES = {
-    "small": [(120, 9, 2, 12, 20), (230, 22, 2, 10, 24), (300, 15, 3, 16, 25), (340, 17, 3, 12, 20), (450, 12, 5, 8, 16), (200, 10, 4, 10, 18)],
-    "large": [(5000, 50, 3, 4, 12), (3100, 37, 2, 5, 14), (12_000, 28, 2, 3, 10), (2400, 30, 6, 3, 12)],
+    "small": [
+        (120, 9, 2, 12, 20),
+        (230, 22, 2, 10, 24),
+        (300, 15, 3, 16, 25),
+        (340, 17, 3, 12, 20),
+        (450, 12, 5, 8, 16),
+        (200, 10, 4, 10, 18),
+    ],
+    "large": [
+        (5000, 50, 3, 4, 12),
+        (3100, 37, 2, 5, 14),
+        (12_000, 28, 2, 3, 10),
+        (2400, 30, 6, 3, 12),
+    ],
 }
 TARGETS = {"small": 20, "large": 6}
 
@@ -57,7 +69,15 @@ def case(n, m, classes, n_nus, n_lams):
             a, b = (float(jaxnlm.log_likelihood(problem, w, lam)) for w in both)
             gap = max(gap, abs(a / b - 1))
     times = f"{warm:.3f} / {cold:.1f}", f"{rival:.2f}", f"{rival / warm:.1f}×"
-    row = [f"{n:,}", m, classes, f"{n_nus} × {n_lams}", *times, f"{found.converged.mean():.0%}", f"{gap:.0e}"]
+    row = [
+        f"{n:,}",
+        m,
+        classes,
+        f"{n_nus} × {n_lams}",
+        *times,
+        f"{found.converged.mean():.0%}",
+        f"{gap:.0e}",
+    ]
     return rival / warm, row
 
 

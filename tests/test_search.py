@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import jaxnlm
 from jaxnlm._select.drivers import walk
+from jaxnlm._select.sweep import _sweep
 from jaxnlm._select.tune import _tune
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -56,6 +57,26 @@ def test_a_walk_finds_a_minimum_on_either_side(least):
     tried = []
     walk(lambda at: tried.append(at) or 9 * (at - least) ** 2, 9 * least**2)
     assert abs(np.array(tried) - least).min() < 1e-9 and len(tried) < abs(least) + 5
+
+
+def test_threads_and_an_accelerator_s_batches_give_the_serial_sweep(blobs, x64, monkeypatch):
+    x, counts = blobs[0], np.eye(3)[blobs[1]]
+    basis = jaxnlm.GaussianBasis(x[:4], np.ones(4))
+
+    def swept(nus=(1.0, 9, 3)):
+        return jaxnlm.sweep(basis, x, counts, nus, np.array([1e-3, 0.1]))
+
+    monkeypatch.setattr("jaxnlm._runtime.plan.cores", lambda: 2)
+    serial, shared = jax.jit(swept)(np.array([1.0, 9, 3])), swept()
+    monkeypatch.setattr("jaxnlm._runtime.plan.on_accelerator", lambda: True)
+    monkeypatch.setattr("jaxnlm._runtime.plan.exact_bytes", lambda *_: 2**30 - 2**20)  # two at once
+    _sweep.clear_cache()
+    assert "f64[2,90,5]" in str(jax.make_jaxpr(swept)())
+    batched = swept()
+    _sweep.clear_cache()
+    for other in (shared, batched):
+        assert_allclose([other.gbic, other.alo], [serial.gbic, serial.alo], rtol=1e-8)
+        assert_allclose(other.best.fit.weights, serial.best.fit.weights, rtol=1e-6)
 
 
 def test_a_failed_cell_never_wins_and_memory_ignores_the_grid(blobs):

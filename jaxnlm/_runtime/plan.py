@@ -4,6 +4,7 @@ The letters are those of the mathematics: n rows, p inputs, m columns of a desig
 `jax.export` n may be a symbol, which counts as large.
 """
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -27,6 +28,11 @@ MOST_THREADS = 4
 TRIFLING_BYTES = 2**26
 
 _LEAST_ROWS, _SMALL_ROWS = 160, 1024
+
+
+def cores() -> int:
+    """How many threads of our own are worth starting."""
+    return min(os.cpu_count() or 1, MOST_THREADS)
 
 
 def bucket(n: int) -> int:
@@ -88,6 +94,20 @@ def route(n: int, m: int, classes: int) -> Route:
     """The faster route for a fit and all its criteria."""
     q = (classes - 1) * m
     return "exact" if q <= 520 and classes <= 32 and n * q * q <= 4e8 else "matrix-free"
+
+
+def sweep_threads(nus: int) -> int:
+    """The threads that share a sweep's values of ν."""
+    return 1 if on_accelerator() else min(nus, cores())
+
+
+def swept_at_once(n: Any, m: int, classes: int, nus: int) -> int:
+    """The values of ν in a batch: on an accelerator, as many as have their temporaries in 2 GiB."""
+    if not (on_accelerator() and isinstance(n, int)):
+        return 1
+    return max(
+        1, min(nus, 2**31 // (exact_bytes(n, m, classes) + 8 * min(n * m * classes**2, 2**23)))
+    )
 
 
 def is_small(n: int) -> bool:

@@ -5,7 +5,6 @@ its work itself. The parts depend only on sizes, so the results do not depend on
 """
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
@@ -22,7 +21,7 @@ _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 @contextlib.contextmanager
 def shared_work() -> Iterator[None]:
     """Within this, `at_once` uses several threads."""
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, plan.MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(plan.cores()) as pool:
         token = _pool.set(pool)
         try:
             yield

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
@@ -16,6 +18,7 @@ from .._model.likelihood import probabilities
 from .._model.newton import Status
 from .._model.penalty import Penalty, ridge_penalty
 from .._model.problem import Problem, checked
+from .._runtime import plan, threads
 from .._runtime.arrays import cast, choose, floating
 from .._runtime.tracing import traced
 from .._terms.gaussian import GaussianBasis, kernel_penalty
@@ -98,7 +101,8 @@ def sweep(
 ) -> Sweep:
     """Fit at every ν and λ, and keep the model with the smallest `criterion`.
 
-    Cells are fitted one after another, so memory does not grow with the grid beyond the tables.
+    Each ν is fitted down its path of λ. A CPU shares the ν among its cores, unless the call is under
+    a transformation; an accelerator takes them in batches. Memory does not grow with the grid.
 
     Args:
         basis: A `Term`, or any object with a method `design(x, nu)`. Several bases from
@@ -141,7 +145,7 @@ def sweep(
         return measure and measure(problem, fit, _term_at(one or basis, nu, problem.penalty), *args)
 
     at_cell = measure and traced(measured, shapes(), failed_fit(shapes()), *examples())
-    table = _sweep(own, x, *grids, at, as_argument(criterion, shapes), at_cell)
+    table = _shared_out(grids[0], (own, x, grids[1], at, as_argument(criterion, shapes), at_cell))
     return table if own else table._replace(best=table.best._replace(basis=basis))
 
 
@@ -176,25 +180,69 @@ def _first(bases: Term | None, dtype: Any) -> tuple[Any, Array]:
     return cast(one, dtype), jnp.ones((), dtype)
 
 
+def _shared_out(nus: Any, rest: tuple[Any, ...]) -> Sweep:
+    """`_sweep`, with a thread for each share of the ν. Its kernels are too small for XLA to split."""
+    in_trace = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((nus, rest)))
+    if in_trace or (count := plan.sweep_threads(len(nus))) == 1:
+        return _sweep(nus, *rest)
+    shares = np.resize(np.asarray(nus), (-(-len(nus) // count), count)).T
+    # Another thread has other settings of JAX, so all that depends on them is done in this one.
+    shares, rest = jax.device_put(([*shares], rest))
+    compiled = _sweep.lower(shares[0], *rest).compile()
+    with threads.shared_work():
+        parts = threads.at_once(lambda own: jax.block_until_ready(compiled(own, *rest)), shares)
+    return _merged(parts, len(nus))
+
+
+@partial(jax.jit, static_argnames="count")
+def _merged(parts: list[Sweep], count: int) -> Sweep:
+    axis = parts[0].value.ndim - 2
+
+    def interleaved(*tables: Array) -> Array:
+        every = jax.lax.collapse(jnp.stack(tables, axis + 1), axis, axis + 2)
+        return jax.lax.slice_in_dim(every, 0, count, axis=axis)
+
+    tables = jax.tree.map(interleaved, *(own._replace(best=None) for own in parts))  # type: ignore[arg-type]
+    return tables._replace(best=reduce(_better, (own.best for own in parts)))
+
+
+def _better(best: Best, other: Best) -> Best:
+    return choose(other.value < best.value, other, best)
+
+
 @jax.jit
 def _sweep(
-    bases: Any, x: Array, nus: Array, lams: Array, make: Any, criterion: Any, measure: Any
+    nus: Array, bases: Any, x: Array, lams: Array, make: Any, criterion: Any, measure: Any
 ) -> Sweep:
     dtype, stacked = floating(x).dtype, bool(bases and bases.stacked)
     first, order = _first(bases, dtype), jnp.argsort(-lams)
 
-    def over_basis(best: Best, basis: Any) -> tuple[Best, Any]:
-        def over_nu(best: Best, nu: Array) -> tuple[Best, Any]:
-            objective = Objective(make(basis, nu), criterion)
-            (value, fit), table = _path(
-                objective,
-                lams[order].astype(objective.problem.design.dtype),
-                lambda fit: measure and measure(objective.problem, fit, basis, nu),
-            )
-            candidate = Best(basis, nu, fit, value, objective.problem.penalty)
-            return choose(value < best.value, candidate, best), table
+    def at_nu(basis: Any, nu: Array) -> tuple[Best, Any]:
+        objective = Objective(make(basis, nu), criterion)
+        (value, fit), table = _path(
+            objective,
+            lams[order].astype(objective.problem.design.dtype),
+            lambda fit: measure and measure(objective.problem, fit, basis, nu),
+        )
+        return Best(basis, nu, fit, value, objective.problem.penalty), table
 
-        return jax.lax.scan(over_nu, best, nus.astype(dtype))
+    def over_basis(best: Best, basis: Any) -> tuple[Best, Any]:
+        def over_batch(best: Best, batch: Array) -> tuple[Best, Any]:
+            if size == 1:
+                found, table = at_nu(basis, batch[0])
+            else:
+                found, table = jax.vmap(partial(at_nu, basis))(batch)
+                found = jax.tree.map(itemgetter(found.value.argmin()), found)
+            return _better(best, found), table
+
+        (n, m), classes = blank.design.shape, blank.counts.shape[1]
+        size = plan.swept_at_once(n, m, classes, len(nus))
+        best, tables = jax.lax.scan(
+            over_batch, best, jnp.resize(nus.astype(dtype), (-(-len(nus) // size), size))
+        )
+        return best, jax.tree.map(
+            lambda a: jax.lax.collapse(a, 0, 1 + (size > 1))[: len(nus)], tables
+        )
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(make, *first))
     value = jnp.asarray(jnp.inf, blank.design.dtype)
