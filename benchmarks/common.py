@@ -16,6 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+# Otherwise no fit would be cold.
+os.environ.setdefault("JAXNLM_NO_CACHE", "1")
+
 DATA = Path(os.environ.get("JAXNLM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 SMALL = [
@@ -111,20 +114,18 @@ class Measured(NamedTuple):
 
 
 def measure(make, parts):
-    """Scores over the splits, the mean warm time, and the first fit's time with nothing compiled."""
+    """Scores over the splits, and the first split's times: warm, and with nothing compiled."""
     compiles = hasattr(make(), "leave_one_out")
-    models, times, cold = [], [], None
     if compiles:
         jax.clear_caches()
-    for x, y, _, _ in parts:
-        model, seconds = timed(partial(make().fit, x, y))
-        cold = cold or seconds
-        times.append(timed(partial(make().fit, x, y))[1] if compiles else seconds)
-        models.append(model)
+    first = partial(make().fit, *parts[0][:2])
+    model, cold = timed(first)
+    model, warm = timed(first) if compiles else (model, cold)
+    models = [model, *(make().fit(x, y) for x, y, _, _ in parts[1:])]
     error, loss = np.mean(
         [scores(model, *part[2:]) for model, part in zip(models, parts, strict=True)], 0
     )
-    return Measured(error, loss, np.mean(times), cold, models)
+    return Measured(error, loss, warm, cold, models)
 
 
 def table(header, rows):

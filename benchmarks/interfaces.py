@@ -39,15 +39,12 @@ search = GridSearchCV(SVC(), grid, cv=cv, n_jobs=2, refit=False).fit(scale(x), y
 SVC(**search.best_params_, probability=True, random_state=0).fit(scale(x), y)
 """
 
-compilations = []
-jax.monitoring.register_event_duration_secs_listener(
-    lambda event, *_, **__: compilations.append(event) if "backend_compile" in event else None
-)
-
 
 def process(*arguments, repeats=3):
-    command = [sys.executable, *map(str, arguments)]
-    return best_time(lambda: subprocess.run(command, check=True, capture_output=True), repeats)
+    command, env = [sys.executable, *map(str, arguments)], os.environ | {"JAXNLM_NO_CACHE": "0"}
+    return best_time(
+        lambda: subprocess.run(command, check=True, capture_output=True, env=env), repeats
+    )
 
 
 def write_csv(path, x, y):
@@ -61,7 +58,11 @@ def targets(folder):
     def compare(what, ours, theirs):
         rows.append([what, f"{ours:.3g} s", f"{theirs:.3g} s", f"{ours / theirs:.2f}"])
 
-    compare("a first script on 150 rows", process("-c", OUR_SCRIPT), process("-c", SVC_SCRIPT))
+    compare(
+        "a script that fits 150 rows, run before",
+        process("-c", OUR_SCRIPT),
+        process("-c", SVC_SCRIPT),
+    )
     for n, columns, classes in [(150, 4, 3), (600, 12, 3), (2000, 20, 2)]:
         x, y, _ = simulated(n + 4000, columns, classes, 1)
         models = jaxnlm.NLMClassifier().fit(x[:n], y[:n]), TunedSVC().fit(x[:n], y[:n])
@@ -69,11 +70,8 @@ def targets(folder):
             times = (best_time(partial(model.predict_proba, new), repeats) for model in models)
             compare(f"predict_proba on {len(new):,}, fitted to {n:,} × {columns}", *times)
     x, y, _ = simulated(400, 6, 3, 2)
-    listings = []
-    for n in (330, 310, 350, 300, 370):
-        write_csv(folder / "t.csv", x[n // 10 : n], y[n // 10 : n])
-        process("-m", "jaxnlm", "fit", folder / "t.csv", "-o", folder / "m.npz", repeats=1)
-        listings.append(len(list(folder.glob("**/*-cache"))))
+    write_csv(folder / "t.csv", x, y)
+    process("-m", "jaxnlm", "fit", folder / "t.csv", "-o", folder / "m.npz", repeats=1)
     imports = process("-c", "import pandas; from sklearn.svm import SVC")
     compare(
         "`jaxnlm predict`, against importing SVC and pandas",
@@ -83,15 +81,6 @@ def targets(folder):
     compare("`jaxnlm --help`, against the same", process("-m", "jaxnlm", "--help"), imports)
     compare("`import jaxnlm`, against the same", process("-c", "import jaxnlm"), imports)
     table(["task", "jaxnlm", "tuned SVC", "ratio"], rows)
-    quiet = 0
-    for n in range(100, 400, 10):
-        before = len(compilations)
-        jaxnlm.NLMClassifier().fit(x[:n], y[:n])
-        quiet += len(compilations) == before
-    print(f"Of 30 fits on 100, 110 … 390 rows, {quiet} compiled nothing.")
-    print(
-        f"After one `jaxnlm fit`, four on similar files compiled {listings[-1] - listings[0]} programs.\n"
-    )
 
 
 def features(folder, n, columns, classes):
@@ -126,6 +115,12 @@ def features(folder, n, columns, classes):
     clock("`predict_proba`", lambda: model.predict_proba(x))
     clock("`predict_interval`", lambda: model.predict_interval(x))
     clock("`leave_one_out`", lambda: model.leave_one_out(x, y))
+    clock("`evaluate`", lambda: jaxnlm.evaluate(model, x, y))
+    clock("`explain`, 100 rows", lambda: model.explain(x[:100]))
+    clock("`effects`, 3 columns", lambda: model.effects(x, range(3)))
+    clock("`interactions`", lambda: model.interactions(x))
+    clock("`odds_ratios`", model.odds_ratios)
+    clock("`export_onnx`", lambda: jaxnlm.export_onnx(model, folder / "m.onnx"))
     clock("`summary`", lambda: str(model.summary()))
     clock("`write_report`", lambda: jaxnlm.write_report(model, x, y, folder / "r.html"))
     clock("`save`", lambda: jaxnlm.save(model, folder / "m.npz"))
@@ -134,6 +129,7 @@ def features(folder, n, columns, classes):
     for name, *arguments in (
         ["fit", folder / "t.csv", "-o", folder / "m.npz"],
         ["predict", folder / "m.npz", folder / "t.csv"],
+        ["evaluate", folder / "m.npz", folder / "t.csv"],
     ):
         cold, warm = (process("-m", "jaxnlm", name, *arguments, repeats=1) for _ in range(2))
         times[f"`jaxnlm {name}`"] = f"{warm:.2f} / {cold:.2f}"

@@ -1,11 +1,18 @@
-"""The default classifier beside CatBoost and LightGBM: `tables.py`, or `tables.py NAME ...`."""
+"""The default classifier beside CatBoost and LightGBM: `tables.py`, or `tables.py NAME ...`.
 
+Set OTHER_PYTHON to the interpreter of another environment to time our fits there too.
+"""
+
+import os
+import subprocess
 import sys
+import tempfile
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import DATA, geometric_mean, measure, table
+from common import DATA, best_time, geometric_mean, measure, scores, table
 
 from jaxnlm import NLMClassifier
 
@@ -75,23 +82,88 @@ class LightGBM:
 
 MODELS = {"jaxnlm": NLMClassifier, "CatBoost": CatBoost, "LightGBM": LightGBM}
 
+TWO_FITS = """
+import sys, warnings, common, tables
+warnings.simplefilter("ignore")
+x, y, _, _ = tables.splits(sys.argv[1])[0]
+print(*(common.timed(lambda: tables.NLMClassifier().fit(x, y))[1] for _ in range(int(sys.argv[2]))))
+"""
+
+
+def fresh_times(name, python):
+    """A fit in a new process with an empty cache; one in a later process; and a second one there."""
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"XDG_CACHE_HOME": cache, "JAXNLM_NO_CACHE": "0"}
+        run = partial(
+            subprocess.check_output, env=env, cwd=os.path.dirname(os.path.abspath(__file__))
+        )
+        return [
+            float(own)
+            for count in "12"
+            for own in run([python, "-c", TWO_FITS, name, count]).split()
+        ]
+
+
+def compared(name, pythons):
+    """The rivals' results; our times in each environment; the times to predict; and the error's coverage."""
+    parts = splits(name)
+    results = [measure(make, parts) for make in MODELS.values()]
+    predictions = [
+        best_time(partial(own.models[0].predict_proba, parts[0][2]), 3) for own in results
+    ]
+    held = [
+        low <= scores(model, *part[2:])[0] / 100 <= high
+        for model, part in zip(results[0].models, parts, strict=True)
+        for low, high in [model.summary().facts["left_out_error"]]
+    ]
+    return results, [fresh_times(name, own) for own in pythons], predictions, held
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     names = sys.argv[1:] or sorted(path.stem for path in FOLDER.glob("*.csv"))
     if not names:
         sys.exit(f"{FOLDER} has no tables: set JAXNLM_DATA (see docs/benchmarks.md)")
-    rows, results, ratios = [], [], []
+    pythons, rows, found, ratios = (
+        [sys.executable, *filter(None, [os.getenv("OTHER_PYTHON")])],
+        [],
+        [],
+        [],
+    )
     for name in names:
-        results.append([measure(make, splits(name)) for make in MODELS.values()])
-        ours, cat, light = results[-1]
+        found.append(compared(name, pythons))
+        (ours, cat, light), (times, *_), *_ = found[-1]
         ratios.append((ours.loss + 0.01) / (min(cat.loss, light.loss) + 0.01))
-        scores = [f"{r.error:.1f} / {r.loss:.3f}" for r in results[-1]]
-        times = f"{ours.warm:.2f} / {ours.cold:.1f}", f"{cat.warm:.1f}", f"{light.warm:.1f}"
-        rows.append([name, *scores, f"{ratios[-1]:.2f}", *times, f"{cat.warm / ours.warm:.1f}×"])
+        cells = [f"{own.error:.1f} / {own.loss:.3f}" for own in (ours, cat, light)]
+        seconds = "{:.1f} / {:.1f} / {:.2f}".format(*times), f"{cat.warm:.1f}", f"{light.warm:.1f}"
+        rows.append([name, *cells, f"{ratios[-1]:.2f}", *seconds])
         print(*rows[-1], file=sys.stderr)
-    errors = [f"**{np.mean([r[k].error for r in results]):.2f}**" for k in range(len(MODELS))]
-    speed = geometric_mean([r[1].warm / r[0].warm for r in results])
-    ratio = f"**{geometric_mean(ratios):.3f}**"
-    rows.append(["**mean**", *errors, ratio, "", "", "", f"**{speed:.1f}×**"])
-    times = "s, warm / cold", "CatBoost s", "LightGBM s"
-    table(["table", *MODELS, "loss ratio", *times, "faster than CatBoost"], rows)
+    results, times, predictions, held = zip(*found, strict=True)
+    errors = [f"**{np.mean([own[k].error for own in results]):.2f}**" for k in range(len(MODELS))]
+    rows.append(["**mean**", *errors, f"**{geometric_mean(ratios):.3f}**", "", "", ""])
+    table(
+        ["table", *MODELS, "loss ratio", "s, first / later / warm", "CatBoost s", "LightGBM s"],
+        rows,
+    )
+    rivals, rows = np.array([[own.warm for own in each[1:]] for each in results]).T, []
+    for python, own in zip(pythons, np.transpose(times, (1, 2, 0)), strict=True):
+        version = subprocess.check_output(
+            [python, "-c", "import jax; print(jax.__version__)"], text=True
+        )
+        rows += [
+            [
+                f"{kind} fit, JAX {version.strip()}",
+                *(f"{geometric_mean(rival / ours):.2f}×" for rival in rivals),
+            ]
+            for kind, ours in zip(("first", "later", "warm"), own, strict=True)
+        ]
+    ours, *theirs = np.transpose(predictions)
+    rows.append(
+        [
+            "`predict_proba` of the test rows",
+            *(f"{geometric_mean(own / ours):.2f}×" for own in theirs),
+        ]
+    )
+    table(["faster than", "CatBoost", "LightGBM"], rows)
+    held = np.concatenate(held)
+    print(f"The error's interval holds the test error in {held.sum()} of {len(held)} splits.")

@@ -11,6 +11,10 @@ from hypothesis import HealthCheck, Phase, settings
 # The tests' time goes to compiling small programs, which optimising only lengthens.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 jax.config.update("jax_disable_most_optimizations", True)
+if jax.__version_info__ < (0, 11):  # a later XLA aborts at this flag
+    os.environ["XLA_FLAGS"] = (
+        os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
+    )
 # Every test runs with shapes checked, and with no silent promotion of dtypes or ranks.
 jaxtyping.jaxtyped = shapes.first_calls
 jaxtyping.install_import_hook("jaxnlm", "shapes.checked")

@@ -10,7 +10,7 @@ import jax
 
 from . import store
 
-Effort = Literal["some", "full"]
+Effort = Literal["least", "some", "full"]
 
 # Set while tracing a program that will run with BLAS on one thread, where LAPACK is faster.
 single_threaded_blas = ContextVar("single_threaded_blas", default=False)
@@ -19,6 +19,7 @@ single_threaded_blas = ContextVar("single_threaded_blas", default=False)
 # the time; its own time goes to matrix products, which these settings do not touch.
 _OLDER = {"xla_cpu_use_fusion_emitters": False}
 _OPTIONS: dict[Effort, dict[str, Any]] = {
+    "least": _OLDER | {"xla_backend_optimization_level": 0},
     "some": _OLDER | {"xla_backend_optimization_level": 1},
     "full": {},
 }
@@ -39,6 +40,8 @@ def _takes(option: str, value: Any) -> bool:
 
 
 def _options(effort: Effort) -> dict[str, Any]:
+    if getattr(jax.config, "jax_disable_most_optimizations", False):
+        effort = "least"
     return dict(item for item in (_OPTIONS[effort] | _WIDE).items() if _takes(*item))
 
 

@@ -255,10 +255,11 @@ def implicit_derivatives(
                 for key, part in params.items()
             }
         )[0]
-        at, errors = np.asarray(along(flat, own)), np.full((2, 1), np.inf)
+        at, errors = np.asarray(along(flat, own, effort="least")), np.full((2, 1), np.inf)
         for step in _STEPS:
             ahead, behind, far_ahead, far_behind = (
-                np.asarray(along(flat + k * step * own, own))[:2] for k in (1, -1, 2, -2)
+                np.asarray(along(flat + k * step * own, own, effort="least"))[:2]
+                for k in (1, -1, 2, -2)
             )
             differences = (8 * (ahead - behind) - (far_ahead - far_behind)) / (12 * step)
             scale = np.maximum(np.abs(differences), 1e-2 * np.maximum(np.abs(at[:2]), 1))
