@@ -47,7 +47,7 @@ class Explanation(NamedTuple):
         second, first = np.argsort(self.baseline + own.sum(0))[-2:]
         leads = own[:, first] - own[:, second]
         return [
-            (self.columns[k], float(leads[k])) for k in np.argsort(-leads)[:most] if leads[k] > 0
+            (self.columns[k], float(leads[k])) for k in np.argsort(-leads)[:most] if leads[k] > 1e-9
         ]
 
 

@@ -226,9 +226,19 @@ def _fitted(
     trial = refit(used, None)
     if options.search == "evolution":
         trial, used = eliminate(trial, used, refit, options.significance)
+        trial = _shrunk(trials, trial)
     slopes, heights = np.split((gains * (used @ selection))[1:], [inputs])
     units = units._replace(gains=heights, exponents=units.exponents * (heights[:, None] != 0))
     return trials, trial._replace(term=Sum((linear._replace(gains=slopes), units, *levels)))
+
+
+def _shrunk(trials: Trials, trial: Trial) -> Trial:
+    """The fit under a ridge that is raised for as long as ALO falls. Evolved units overfit."""
+    while True:
+        other = trials.fit(trial.term, trial.white, 4 * trial.ridge, trial.weights)
+        if not other.criteria.alo < trial.criteria.alo - 1e-3:
+            return trial
+        trial = other
 
 
 def _network_alone(
