@@ -35,10 +35,9 @@ _BLOCK_CHARACTERS, _BLOCK_ROWS, _SAMPLED_LINES = 2**22, 512, 200
 
 def _encoding(file: BinaryIO) -> str:
     """chardet's guess, from the first lines that are not plain ASCII."""
-    telling = (
-        lines for lines in iter(partial(file.readlines, 2**20), []) if not b"".join(lines).isascii()
-    )
-    sample = b"".join(line for line in next(telling, []) if not line.isascii())
+    blocks = iter(lambda: file.read(2**20) + file.readline(), b"")
+    lines = next((own for own in blocks if not own.isascii()), b"")
+    sample = b"".join(line for line in io.BytesIO(lines) if not line.isascii())
     file.seek(0)
     guess = chardet.detect(sample or file.read(2**10), include_encodings=_ENCODINGS)["encoding"]
     if guess is None:

@@ -25,6 +25,7 @@ class Table(NamedTuple):
         numbered: Whether the names are made from a frame's whole numbers.
         typed: Whether the source could have held numbers as such, which a CSV cannot.
         decimal, date_order: What is known of the spelling in every column.
+        counted: Whether each row of a table of counts has become several.
     """
 
     names: tuple[str, ...] | None
@@ -35,6 +36,7 @@ class Table(NamedTuple):
     typed: bool = True
     decimal: Spelling = ""
     date_order: Spelling = ""
+    counted: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,7 +47,7 @@ class Table(NamedTuple):
     @property
     def given_rows(self) -> int:
         """The user's rows. A table of counts has several here for each."""
-        return len(self.numbers if isinstance(self.numbers, range) else np.unique(self.numbers))
+        return 1 + int(np.count_nonzero(np.diff(self.numbers))) if self.counted else self.shape[0]
 
     def has(self, name: str | None) -> bool:
         return name is not None and matcher(self.names or ())(name) is not None

@@ -136,7 +136,7 @@ def observations(
         1.0 if sample_weight is None else _row_weights(sample_weight, table)[rows]
     )
     groups = None if groups is None else _row_groups(groups, table).take(rows)
-    return Observations(table.rows(rows), classes[codes], weights, groups)
+    return Observations(table.rows(rows)._replace(counted=True), classes[codes], weights, groups)
 
 
 def _row_groups(groups: Any, table: Table) -> Cells:
