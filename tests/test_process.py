@@ -47,6 +47,7 @@ def test_fits_in_threads_give_blas_its_threads_back(blobs):
     def fit(delay):
         def terms(x):
             entered[delay].set()
+            assert delay or min(limits()) == 1
             assert (entered[1] if delay == 0 else left).wait(60)
             return jaxnlm.LinearTerm(np.zeros(2), np.ones(2))
 
@@ -56,10 +57,10 @@ def test_fits_in_threads_give_blas_its_threads_back(blobs):
 
     jaxnlm.NLMClassifier(structure="linear").fit(*blobs)
     *entered, left = (threading.Event() for _ in range(3))
-    with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(2) as pool:
-        before = limits()
+    before = limits()
+    with ThreadPoolExecutor(2) as pool:
         [*pool.map(fit, [0, 1])]  # the first to start ends first
-        assert limits() == before
+    assert limits() == before
 
 
 @linux

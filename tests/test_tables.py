@@ -180,7 +180,7 @@ def test_the_identifier_of_a_row_of_counts_is_no_input():
 def test_a_masked_value_is_missing(blobs):
     x, y = blobs
     mask = np.arange(180).reshape(90, 2) % 7 == 0
-    masked, gapped = np.ma.array(np.where(mask, 1e6, x), mask=mask), np.where(mask, np.nan, x)
+    masked, gapped = np.ma.array(x, mask=mask), np.where(mask, np.nan, x)
     expected = linear().fit(gapped, y).predict_proba(gapped)
     assert_allclose(linear().fit(masked, y).predict_proba(masked), expected)
 

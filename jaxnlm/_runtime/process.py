@@ -25,25 +25,17 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-class _OneBlasThread:
-    """The limit is the whole process's, so the first fit to start sets it and the last to end lifts it."""
-
-    lock, fits = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.fits:
-                self.limit = _thread_pools().limit(limits=1, user_api="blas")
-            self.fits += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.fits -= 1
-            if not self.fits:
-                self.limit.restore_original_limits()
+_limiting = threading.Lock()
 
 
-_one_blas_thread = _OneBlasThread()
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so only one fit at a time sets it, and that one lifts it."""
+    with contextlib.ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        yield
 
 
 def compiled(needed: bool = True) -> contextlib.AbstractContextManager[Any]:
@@ -59,5 +51,5 @@ def compiled(needed: bool = True) -> contextlib.AbstractContextManager[Any]:
 @contextlib.contextmanager
 def fitting() -> Iterator[None]:
     """`compiled`, with our threads in place of those of BLAS."""
-    with compiled(), _one_blas_thread, shared_work():
+    with compiled(), _one_blas_thread(), shared_work():
         yield
