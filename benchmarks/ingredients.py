@@ -36,7 +36,7 @@ VARIANTS = [
     {"unseen": 0.3},
     {"rough_inputs": 0},
     {"warps": False},
-    {"steps": 12},
+    {"steps": 24},
     {"reach": 4.0},
     {"whitening": 0.0},
     {"damping": 1.0},

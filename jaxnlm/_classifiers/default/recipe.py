@@ -57,7 +57,7 @@ class Recipe(NamedTuple):
     rough_inputs: int = 64
     clear_lead: float = 2.0
     warps: bool = True
-    steps: int = 24
+    steps: int = 12
     reach: float = 7.5
     whitening: float = 0.5
     damping: float = 0.6
