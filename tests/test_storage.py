@@ -110,7 +110,9 @@ def test_a_formula_that_cannot_be_written_is_refused_on_loading(tmp_path):
     arrays = dict(np.load(FORMATS / "v2-product.npz"))
     header = json.loads(arrays["header"].tobytes())
     header["columns"][0]["name"] = []
-    np.savez(tmp_path / "m.npz", **arrays | {"header": np.frombuffer(json.dumps(header).encode(), "u1")})
+    np.savez(
+        tmp_path / "m.npz", **arrays | {"header": np.frombuffer(json.dumps(header).encode(), "u1")}
+    )
     with pytest.raises(jaxnlm.ModelFileError):
         jaxnlm.load(tmp_path / "m.npz")
 

@@ -1,33 +1,18 @@
 """What a report says in plain words: how good a model is, what drives it, and what to beware of."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from .._fitted.effects import Effect
 from .._fitted.estimates import Estimate
 from .._fitted.model import Model
-from .._scores.labelled import Labelled
 from .._scores.measures import mean
 from .._scores.scores import Scores, losses
 from .._tables.text import listed
+from .judging import Judged
 
 _FEW_ROWS, _FEW_VALUES, _FAR_OFF = 30, 12, 0.03
-
-
-class Judged(NamedTuple):
-    """The rows that a model is judged on, and its probabilities and a linear logit's for them.
-
-    `ranked` holds both again, as they are to be ranked and binned.
-    """
-
-    rows: Labelled
-    proba: Float[np.ndarray, "n L"]
-    linear: Float[np.ndarray, "n L"]
-    kind: str
-    ranked: tuple[np.ndarray, np.ndarray]
 
 
 def _gain(judged: Judged, rival: np.ndarray) -> Estimate:

@@ -14,20 +14,14 @@ import jinja2
 import matplotlib as mpl
 import numpy as np
 
-from .._classifiers import methods
-from .._classifiers.default.recipe import Options
-from .._classifiers.train import train
 from .._fitted.decisions import decide
 from .._fitted.diagnostics import LeaveOneOut
 from .._fitted.effects import ranked
 from .._fitted.model import Model, model_of
-from .._fitted.ranking import comparable
 from .._fitted.summary import shown
 from .._runtime.files import replacing, require_writable
-from .._scores.labelled import labelled, repeats_of
-from .._scores.scores import Scores, score
+from .._scores.scores import score
 from .._tables.identifiers import names_identifier
-from .._tables.kinds import Wishes
 from .._tables.table import Table
 from .._tables.targets import Observations, label_codes, observations, read_labels
 from .._tables.text import as_text
@@ -35,71 +29,12 @@ from ..plots import regions
 from ..plots.columns import draw_effect, draw_interaction
 from ..plots.drawing import MOST_CLASSES, STYLE, canvas, palette, shown_classes
 from ..plots.outcomes import draw_calibration, draw_roc
-from .findings import Judged, cautions, driver, verdict
+from .findings import cautions, driver, verdict
+from .judging import by_threshold, flipped, judge
 
 _EFFECTS, _DRIVERS, _PAIRS, _SUSPECTS, _LISTED = 9, 5, 3, 15, 25
 _DRAWN = 5000
 _NOTABLE = 0.1  # in log odds
-
-
-def _linear(model: Model, rows: Observations) -> Model:
-    """A ridge logit, which reads the rows as the model did."""
-    table, facts = rows.table, model.facts
-    own = {model.schema.columns[k].name: model.schema.columns[k].kind for k in model.varying or [0]}
-    if not (model.schema.named and table.names):
-        table = table._replace(names=tuple(model.column_names), numbered=not model.schema.named)
-    kinds = dict.fromkeys(table.names or (), "ignore") | {
-        table.name(table.find(name)): own[name] for name in own
-    }
-    if subject := facts["repeats"]["column"]:
-        del kinds[table.name(table.find(subject))]
-    with warnings.catch_warnings(action="ignore"):
-        return train(
-            methods.gaussian(Options(structure="linear")),
-            table,
-            rows.labels,
-            rows.weights,
-            wishes=Wishes(kinds=kinds),
-            groups=rows.groups,
-            repeats=repeats_of(model),
-        )
-
-
-def _flipped(model: Model) -> Model:
-    """The same model with its classes in reverse. Of two, a report is about the rarer."""
-    turned = {name: getattr(model, name)[::-1] for name in ("classes_", "places", "offsets")}
-    return dataclasses.replace(
-        model, **turned, facts=model.facts | {"totals": model.facts["totals"][::-1]}
-    )
-
-
-def _judged(
-    model: Model, rows: Observations, left_out: LeaveOneOut | None, test: tuple[Any, ...] | None
-) -> Judged:
-    linear = _linear(model, rows)
-    linear = linear if linear.classes_[0] == model.classes_[0] else _flipped(linear)
-    own = labelled(model, *(test or rows))
-    matrix = linear.schema.encode(own.table, linear.used)
-    if left_out and not test:
-        ours, theirs = left_out.proba, linear.leave_one_out(*rows).proba
-        both = comparable(model, own.matrix, ours), comparable(linear, matrix, theirs)
-        return Judged(own, ours, theirs, "left out", both)
-    both = model.proba_of(own.matrix, own.table), linear.proba_of(matrix)
-    return Judged(own, *both, "test" if test else "training", both)
-
-
-def _thresholds(model: Model, judged: Judged, given: float | None) -> dict[float, Scores]:
-    """Of two classes, the scores at even odds, at the base rate and between."""
-    if len(totals := model.facts["totals"]) != 2:
-        return {}
-    rate = float(np.clip(totals[1] / sum(totals), 1e-9, 1 - 1e-9))
-    usual = (
-        (rate, 1 / (1 + (1 / rate - 1) ** 0.5), 0.5)
-        if abs(rate - 0.5) > 0.15
-        else (0.25, 0.5, 0.75)
-    )
-    chosen = {float(f"{own:.2g}") for own in usual} | ({given} if given is not None else set())
-    return {own: score(model, judged.rows, judged.ranked[0], own) for own in sorted(chosen)}
 
 
 def _suspects(
@@ -188,9 +123,9 @@ def write_report(
     rows = rows._replace(labels=model.classes_[codes.clip(max=len(totals) - 1)])
     model = dataclasses.replace(model, offsets=0 * model.offsets)
     if len(totals) == 2 and totals[0] < totals[1]:
-        model, threshold = _flipped(model), None if threshold is None else round(1 - threshold, 12)
+        model, threshold = flipped(model), None if threshold is None else round(1 - threshold, 12)
     left_out = None if model.posterior is None else model.leave_one_out(*rows)
-    judged = _judged(model, rows, left_out, test)
+    judged = judge(model, rows, left_out, test)
     scores, linear = (
         score(model, judged.rows, own, stated=stated)
         for own, stated in zip(judged.ranked, judged[1:3], strict=True)
@@ -236,7 +171,7 @@ def write_report(
             if (words := driver(own, labels, model.facts["totals"]))
         ][:_DRIVERS],
         cautions=cautions(model, judged, scores, np.array(sizes)),
-        thresholds=_thresholds(model, judged, threshold),
+        thresholds=by_threshold(model, judged, threshold),
         key=zip(
             [labels[k] for k in classes], map(mpl.colors.to_hex, palette(len(classes))), strict=True
         ),

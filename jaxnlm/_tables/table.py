@@ -47,7 +47,7 @@ class Table(NamedTuple):
     @property
     def given_rows(self) -> int:
         """The user's rows. A table of counts has several here for each."""
-        return 1 + int(np.count_nonzero(np.diff(self.numbers))) if self.counted else self.shape[0]
+        return len(set(self.numbers)) if self.counted else self.shape[0]
 
     def has(self, name: str | None) -> bool:
         return name is not None and matcher(self.names or ())(name) is not None
