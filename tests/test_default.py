@@ -13,6 +13,9 @@ from sklearn.metrics import log_loss
 import jaxnlm
 from jaxnlm import NLMClassifier
 from jaxnlm._classifiers.default import evidence, metric
+from jaxnlm._classifiers.default.recipe import RECIPE, Options
+from jaxnlm._classifiers.methods import gaussian
+from jaxnlm._classifiers.train import train
 from jaxnlm._classifiers.trials import Trials
 from jaxnlm._tables.ranks import cuts_of, knots_of, ranks
 
@@ -221,3 +224,14 @@ def test_a_sample_on_a_device_gives_the_fit_that_numpy_does(monkeypatch):
     usual = NLMClassifier(20).fit(x, y).predict_proba(x)
     monkeypatch.setattr("jaxnlm._runtime.plan.on_accelerator", lambda: True)
     assert_allclose(NLMClassifier(20).fit(x, y).predict_proba(x), usual, atol=1e-3)
+
+
+def test_batches_from_a_region_see_detail_that_scattered_ones_miss():
+    x = np.random.default_rng(0).random((9000, 2))
+    y = np.sin(9 * np.pi * x).prod(1) > 0
+    methods = (gaussian(Options(), own) for own in (RECIPE, RECIPE._replace(region=1e4)))
+    near, scattered = (
+        log_loss(y[6000:], train(own, x[:6000], y[:6000], None).predict_proba(x[6000:]))
+        for own in methods
+    )
+    assert near < 0.9 * scattered

@@ -43,7 +43,7 @@ def test_noise_columns_cost_little():
     noisy = np.column_stack([x, np.random.default_rng(0).normal(size=(2300, 20))])
     clean, model = (NLMClassifier().fit(a[:300], y[:300]) for a in (x, noisy))
     assert model.score(noisy[300:], y[300:]) > clean.score(x[300:], y[300:]) - 0.02
-    assert model.feature_importances_[:2].sum() > 0.6
+    assert model.feature_importances_[:2].sum() > 0.7
 
 
 def test_wide_data(Classifier):

@@ -9,7 +9,7 @@ from ..._terms.gaussian import squared_distances
 from ..._terms.interaction import InteractionTerm
 from ..._terms.som import som_basis
 from ..training import Training
-from .metric import drawn
+from .metric import drawn, shaken
 from .recipe import Options, Recipe
 
 # A row within this share of the typical distance between rows is a copy, and no neighbour.
@@ -93,9 +93,7 @@ def with_centres(
     spreads = rough.std(0) + 1e-30
     stretch = np.sqrt(term.share) * spreads.sum() / np.linalg.norm(spreads)
     places = np.column_stack([stretch * rough, np.sqrt(1 - term.share) * smooth])
-    # They are shaken a little, so that rounding does not choose among rows that are equally near.
-    noise = rng.random(places.shape, np.float32) * (0.05 * places[:256].std(0))
-    places = (places - places.mean(0) + noise).astype(np.float32)
+    places = shaken(rng, places)
     nodes = _nodes(places, m + m // 4 * free, options.centres)  # spares, for those too near a row
     members = _members(nodes, places, x.astype(np.float32), count)
     # Unequal shares keep apart the centres that have the same rows, and keep them off a grid.

@@ -118,11 +118,16 @@ def scales_of(given: Parameters, geometry: Geometry) -> tuple[AnyArray, ...]:
     return blocks * (1 - stretch), blocks * stretch, radial
 
 
+def rough_places(given: Parameters, geometry: Geometry, rows: Batch) -> Float[AnyArray, "n q"]:
+    """The rows as the rough kernel sees them."""
+    ranks, arcs, _ = scales_of(given, geometry)
+    return rows.ranks * ranks[None] + rows.arcs * arcs[None]
+
+
 def places_of(given: Parameters, geometry: Geometry, rows: Batch) -> Places:
     """The rows as each kernel sees them."""
-    ranks, arcs, radial = scales_of(given, geometry)
     mixed = geometry.axes.mixed(rows.numbers, Shared(*given.shared).whitening)
-    return Places(rows.ranks * ranks[None] + rows.arcs * arcs[None], mixed * radial[None])
+    return Places(rough_places(given, geometry, rows), mixed * scales_of(given, geometry)[2][None])
 
 
 @jax.custom_vjp

@@ -2,7 +2,7 @@
 
 A rough kernel needs about a centre a row, so few centres cannot judge it. Here a small batch of
 rows gets an exact Gaussian process, and Adam descends −2 log evidence from batch to batch. A
-batch favours the rows that are in doubt, since they show the detail.
+batch is the doubtful rows of one region, so it shows the detail that the whole table can support.
 """
 
 from typing import Any, NamedTuple
@@ -40,6 +40,22 @@ def _prior_slopes(given: Parameters, recipe: Recipe) -> Parameters:
 def drawn(rng: np.random.Generator, chances: Float[np.ndarray, " n"], count: int) -> np.ndarray:
     """Up to `count` different places, each in proportion to its chance."""
     return np.argsort(rng.exponential(size=len(chances)) / chances, kind="stable")[:count]
+
+
+def shaken(rng: np.random.Generator, places: Float[np.ndarray, "n q"]) -> Float[np.ndarray, "n q"]:
+    """Places centred and moved a little, so that rounding does not choose among rows that are equally near."""
+    noise = rng.random(places.shape, np.float32) * (0.05 * places[:256].std(0))
+    return (places - places.mean(0) + noise).astype(np.float32)
+
+
+def _region(rng: np.random.Generator, places: Float[np.ndarray, "n q"], most: int) -> np.ndarray:
+    """At most so many rows that lie together, by halving along lines between random rows."""
+    rows = np.arange(len(places))
+    while len(rows) > most:
+        along = (places @ np.subtract(*places[rng.choice(rows, 2)]))[rows]
+        kept = max(len(rows) // 2, most)
+        rows = rows[np.sort(np.argpartition(along, kept)[:kept])]
+    return rows
 
 
 def _axes(numbers: Float[np.ndarray, "n r"], rows: int, p: int) -> Axes:
@@ -108,8 +124,12 @@ def learn_metric(
     burden, mean, square = min(1, max(size / data.size, 0.1)), 0 * vector, 0 * vector
     steps = round(recipe.steps * plan.metric_effort(data.size))
 
+    # Where few rows are in doubt, a batch needs a wider region to find them in.
+    places, most = None, int(recipe.region * size * np.mean(chances**2) / chances.mean() ** 2)
+
     def draw() -> tuple[np.ndarray, np.ndarray, Batch, np.ndarray]:
-        padded = np.resize(own := drawn(rng, chances, size), size)
+        among = np.arange(data.size) if places is None else _region(rng, places, most)
+        padded = np.resize(own := among[drawn(rng, chances[among], size)], size)
         batch = Batch(*(a[padded] for a in rows))._replace(
             counts=plan.padded(rows.counts[own], size)
         )
@@ -123,6 +143,9 @@ def learn_metric(
         started = evidence.slopes_of(
             _single(given), geometry, batch, covariance, _single(old), effort="full"
         )
+        # Regions wait for a metric to be measured in, which is renewed each quarter of the way.
+        if data.size > most and step and not step % max(steps // 4, 1):
+            places = shaken(rng, evidence.rough_places(_single(given), geometry, rows))
         following = draw()  # while XLA works
         found, new = jax.device_get(started)
         if not np.isfinite(slopes := np.concatenate(found, dtype=float)).all():

@@ -32,6 +32,7 @@ class Recipe(NamedTuple):
         reach: Their length, in log scales, times their number.
         whitening: The share of that length that decorrelating takes.
         damping: How far a row's site moves at a visit.
+        region: A batch comes from a region with this many times its number of doubtful rows.
         focus: Rows join a batch, or seed a centre, in proportion to this power of their doubt.
         means, deviations: Of the normal priors that keep separable data from running away.
         scale_deviation, scale_freedom: Of Student's t prior on each input's log scale.
@@ -57,10 +58,11 @@ class Recipe(NamedTuple):
     rough_inputs: int = 64
     clear_lead: float = 2.0
     warps: bool = True
-    steps: int = 12
+    steps: int = 24
     reach: float = 7.5
     whitening: float = 0.5
     damping: float = 0.6
+    region: float = 2.0
     focus: float = 1.0
     means: Shared = Shared(0.0, 0.1, 0.6, 0.0, 0.0, 0.0, 0.0, 0.0)
     deviations: Shared = Shared(1.0, 2.0, 2.0, 1.5, 1.0, 2.0, 2.0, 0.3)
