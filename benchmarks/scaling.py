@@ -1,16 +1,10 @@
-"""Time and peak memory as the rows, columns, classes and centres grow. It needs no outside data.
-
-`scaling.py accelerator` instead times 10 million rows and a problem of letter's shape on the
-default device, and compares mixed precision there with float64 on the CPU.
-"""
+"""Time and peak memory as the rows, columns, classes and centres grow. It needs no outside data."""
 
 import json
 import resource
 import subprocess
 import sys
 
-import jax
-import numpy as np
 import pandas as pd
 from common import simulated, table, timed
 
@@ -53,29 +47,8 @@ def growth():
     )
 
 
-def accelerator():
-    x, y, _ = simulated(16_000, 16, 6, seed=0)
-    mixed = NLMClassifier().fit(x, y).predict_proba(x)
-    with jax.default_device(jax.devices("cpu")[0]):
-        gaps = abs(mixed - NLMClassifier(precision="float64").fit(x, y).predict_proba(x))
-    print(
-        f"{jax.devices()[0].device_kind}: mixed against the CPU's float64, "
-        f"mean {gaps.mean():.0e}, largest {np.max(gaps):.0e}",
-        flush=True,
-    )
-    for size in [(16_000, 16, 26, 2048), (10_000_000, 20, 3, 200)]:
-        print(
-            "rows, columns, classes, centres",
-            size,
-            "{:.1f} s, cold".format(*one(*size)),
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
-    if sys.argv[1:] == ["accelerator"]:
-        accelerator()
-    elif sys.argv[1:]:
+    if sys.argv[1:]:
         print(json.dumps(one(**json.loads(sys.argv[1]))))
     else:
         growth()
