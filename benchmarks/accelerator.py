@@ -44,7 +44,7 @@ def swept(n, m, classes):
         basis = jaxnlm.GaussianBasis(x[:m], np.full(m, 3.0))
 
         def run():
-            return np.asarray(jaxnlm.sweep(basis, x, np.eye(classes)[y], *grid).criteria.alo)
+            return np.asarray(jaxnlm.sweep(basis, x, np.eye(classes)[y], *grid).alo)
 
         alo, cold = timed(run)
         return alo, best_time(run, 2), cold
