@@ -1,5 +1,6 @@
 """Odds ratios for the levels of categories, and for numbers."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,35 +34,65 @@ class OddsRatio(NamedTuple):
     high: float
 
 
-def _changes(model: Predictor, k: int, values: Float[np.ndarray, " g"], start: float) -> Design:
-    """How the design moves when a column of the typical row goes from `start` to each value."""
-    rows = np.tile(model.extent.typical, (len(values) + 1, 1))
-    rows[:, k] = [start, *values]
-    design = model.design_at(rows)
-    return difference(design[1:], design[:1])
+class _Move(NamedTuple):
+    """A change in one column of the typical row, of so many units, and its two ends in words."""
+
+    column: int
+    start: float
+    end: float
+    level: str
+    against: str
+    units: float = 1.0
 
 
-def _steps(model: Predictor, k: int) -> tuple[float, list[tuple[float, str, float]]]:
-    """Where a column starts; and each value that it moves to, in words, with the units in that step."""
-    column, extent = model.schema.columns[k], model.extent
-    start, low, high = extent.typical[k], extent.low[k], extent.high[k]
-    gaps = [(np.nan, "missing", 1.0)] * bool(extent.gaps[k])
-    if column.levels:
-        codes = (code for code in column.order or range(len(column.levels)) if code != start)
-        return start, [(code, column.levels[code], 1.0) for code in codes] + gaps
-    if (low, high) == (0, 1) and np.isclose(
-        extent.deviations[k] ** 2, extent.means[k] * (1 - extent.means[k])
-    ):
-        return 0, [(1.0, "1", 1.0), *gaps]
-    step = extent.deviations[k] or (high - low) / 20 or 1.0
-    step = float(f"{step if start + step <= high else -step:.2g}")
-    moves = np.array([step, (low - start) / 2, (high - start) / 2])
-    slopes = (
-        dense_part(_changes(model, k, start + moves, start))[moves != 0] / moves[moves != 0, None]
-    )
-    if abs(slopes - slopes[0]).max() <= 1e-6 * abs(slopes).max():
-        return start, [(start + step, "+1", step), *gaps]
-    return start, [(start + step, column.shown(start + step), 1.0), *gaps]
+def _changes(model: Predictor, moves: Float[np.ndarray, "g 3"]) -> Design:
+    """How the design changes with each move: a column, its start and its end."""
+    count = len(moves)
+    rows = np.tile(model.extent.typical, (2, count, 1))
+    rows[:, np.arange(count), moves[:, 0].astype(int)] = moves[:, 1:].T
+    design = model.design_at(rows.reshape(2 * count, -1))
+    return difference(design[count:], design[:count])
+
+
+def _number_moves(model: Predictor, columns: list[int]) -> dict[int, _Move]:
+    """A step for each column of numbers, taken per unit where three slopes agree."""
+    extent, found = model.extent, {}
+    for _, block in chunks(np.reshape(columns, (-1, 1)), 128):
+        own = block[:, 0].astype(int)
+        start, low, high = extent.typical[own], extent.low[own], extent.high[own]
+        step = np.where(extent.deviations[own], extent.deviations[own], (high - low) / 20)
+        step = np.array(
+            [float(f"{each or 1:.2g}") for each in np.where(start + step <= high, step, -step)]
+        )
+        sizes = np.stack([step, (low - start) / 2, (high - start) / 2])
+        sizes = np.where(sizes, sizes, step)
+        probes = np.stack(np.broadcast_arrays(own, start, start + sizes), -1).reshape(-1, 3)
+        slopes = dense_part(_changes(model, probes)).reshape(3, len(own), -1) / sizes[..., None]
+        linear = abs(slopes - slopes[:1]).max((0, 2)) <= 1e-6 * abs(slopes).max((0, 2))
+        for k, at, size, flat in zip(own.tolist(), start, step, linear, strict=True):
+            shown = model.schema.columns[k].shown
+            words = ("+1", "any value", size) if flat else (shown(at + size), shown(at), 1.0)
+            found[k] = _Move(k, at, at + size, *words)
+    return found
+
+
+def _moves(model: Predictor) -> Iterator[_Move]:
+    """Each level against the typical one, 1 against 0, a step in a number, and a gap."""
+    extent, columns = model.extent, model.schema.columns
+    binary = (extent.low == 0) & (extent.high == 1)
+    binary &= np.isclose(extent.deviations**2, extent.means * (1 - extent.means))
+    steps = _number_moves(model, [k for k in model.used if not (columns[k].levels or binary[k])])
+    for k in model.used:
+        column = columns[k]
+        start = 0 if binary[k] and not column.levels else extent.typical[k]
+        against = column.shown(start)
+        if column.levels:
+            codes = (code for code in column.order or range(len(column.levels)) if code != start)
+            yield from (_Move(k, start, code, column.levels[code], against) for code in codes)
+        else:
+            yield steps.get(k, _Move(k, 0, 1, "1", against))
+        if extent.gaps[k]:
+            yield _Move(k, start, np.nan, "missing", against)
 
 
 def odds_ratios(model: Predictor, level: float) -> list[OddsRatio]:
@@ -69,30 +100,26 @@ def odds_ratios(model: Predictor, level: float) -> list[OddsRatio]:
     z, (first, *others), found = normal_quantile(level), model.places[model.present], []
     labels = model.classes_[model.present[1:]].tolist()
     with process.compiled(False):
-        for k in model.used:
-            column, (start, steps) = model.schema.columns[k], _steps(model, k)
-            for span, values in chunks(np.array([own[:1] for own in steps]).reshape(-1, 1), 512):
-                change = _changes(model, k, values[:, 0], start)
-                eta, variances = with_reference(forward(change, model.weights)), np.nan
-                if model.posterior is not None:
-                    own = np.asarray(model.posterior.spread(change))
-                    variances = (
-                        own[others] + own[first]
-                        if own.ndim == 2
-                        else own[others, others] + own[first, first] - 2 * own[others, first]
-                    )
-                reach = z * np.sqrt(np.maximum(model.widening.scale * variances, 0))
-                logs = eta[others] - eta[first]
-                logs = np.stack([logs, logs - reach, logs + reach]).T
-                for (_, words, units), each in zip(steps[span], logs, strict=True):
-                    against = (
-                        "any value" if words == "+1" and not column.levels else column.shown(start)
-                    )
-                    ratios = np.exp(
-                        (each[:, [0, 1, 2] if units > 0 else [0, 2, 1]] / units).clip(max=700)
-                    )
-                    found += [
-                        OddsRatio(column.name, words, against, label, *own.tolist())
-                        for label, own in zip(labels, ratios, strict=True)
-                    ]
+        moves = list(_moves(model))
+        for span, block in chunks(np.reshape([move[:3] for move in moves], (-1, 3)), 384):
+            change = _changes(model, block)
+            eta, variances = with_reference(forward(change, model.weights)), np.nan
+            if model.posterior is not None:
+                own = np.asarray(model.posterior.spread(change))
+                variances = (
+                    own[others] + own[first]
+                    if own.ndim == 2
+                    else own[others, others] + own[first, first] - 2 * own[others, first]
+                )
+            reach = z * np.sqrt(np.maximum(model.widening.scale * variances, 0))
+            logs = eta[others] - eta[first]
+            logs = np.stack([logs, logs - reach, logs + reach]).T
+            for move, each in zip(moves[span], logs, strict=True):
+                ordered = each[:, [0, 1, 2] if move.units > 0 else [0, 2, 1]]
+                ratios = np.exp((ordered / move.units).clip(max=700)).tolist()
+                name = model.schema.columns[move.column].name
+                found += [
+                    OddsRatio(name, move.level, move.against, label, *own)
+                    for label, own in zip(labels, ratios, strict=True)
+                ]
     return found
