@@ -131,7 +131,7 @@ def _descended(
     width = plan.searched_inputs(max(linear.shape[1], logs.shape[1]))
     wide = (plan.padded(a.T, width * bool(a.size)).T for a in (linear, logs))
     given = plan.padded_rows((*wide, head.counts))
-    units = jax.device_get(_descend(options.random_state, *given, options.max_units, effort="full"))
+    units = jax.device_get(_descend(options.random_state, *given, options.max_units))
     record = [
         {"units": int(size), "charged_gbic": float(value)}
         for size, value in zip(units.sizes, units.values, strict=True)
