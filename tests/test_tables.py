@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import jaxnlm
 from jaxnlm._tables.categories import find_levels
-from jaxnlm._tables.table import as_table
+from jaxnlm._tables.table import Table, as_table
 from jaxnlm._tables.values import read_values
 
 
@@ -249,3 +249,11 @@ def test_an_ordered_category_keeps_its_order(blobs, tmp_path):
     assert [
         own.get_text() for own in jaxnlm.plots.effects(model, frame).axes[0].get_yticklabels()
     ] == order
+
+
+def test_declaring_every_column_of_a_wide_table_takes_linear_work(monkeypatch):
+    asked, name = [], Table.name
+    monkeypatch.setattr(Table, "name", lambda table, k: asked.append(k) or name(table, k))
+    x = np.random.default_rng(0).normal(size=(30, 300))
+    linear(kinds=dict.fromkeys(range(300), "number")).fit(x, x[:, 0] > 0)
+    assert len(asked) < 30 * 300

@@ -84,7 +84,7 @@ def _listed_columns(table: Table, given: tuple[str, ...]) -> list[int]:
     """The positions of the columns that an option names, one at a time or with commas between."""
     match = matcher(table.names or ())
     lists = (text.split(",") if match(text) is None else [text] for text in given)
-    return [table.find(name) for names in lists for name in names]
+    return table.positions(name for names in lists for name in names)
 
 
 def _refuse_respellings(labels: np.ndarray) -> None:
@@ -276,7 +276,7 @@ def predict(
 
     def predictions(table: Table) -> Columns:
         nonlocal rows, odd
-        carried = [table.find(name) for name in carry]
+        carried = table.positions(carry)
         matrix = fitted.schema.encode(inputs := _inputs(fitted, table, carried), fitted.used)
         rows, odd = rows + len(matrix), odd + oddities(matrix, fitted.schema, fitted.extent)
         proba = fitted.proba_of(matrix, inputs)

@@ -38,9 +38,8 @@ def _linear(model: Model, rows: Observations) -> Model:
     own = {model.schema.columns[k].name: model.schema.columns[k].kind for k in model.varying or [0]}
     if not (model.schema.named and table.names):
         table = table._replace(names=tuple(model.column_names), numbered=not model.schema.named)
-    kinds = dict.fromkeys(table.names or (), "ignore") | {
-        table.name(table.find(name)): own[name] for name in own
-    }
+    kinds = dict.fromkeys(table.names or (), "ignore")
+    kinds.update(zip(map(table.name, table.positions(own)), own.values(), strict=True))
     if subject := facts["repeats"]["column"]:
         del kinds[table.name(table.find(subject))]
     with warnings.catch_warnings(action="ignore"):

@@ -58,7 +58,7 @@ def example(cells: Cells) -> str:
 def _declared(table: Table, kinds: Any) -> dict[int, Any]:
     if not isinstance(kinds, Mapping) or not all(kind in KINDS for kind in kinds.values()):
         raise ValueError(f"kinds must give each column one of {listed(KINDS)}, not {kinds!r}")
-    return {table.find(name): kind for name, kind in kinds.items()}
+    return dict(zip(table.positions(kinds), kinds.values(), strict=True))
 
 
 def _reading(table: Table, position: int, kind: Any) -> Reading:

@@ -1,5 +1,6 @@
 """The one door for users' tables: arrays, lists, dicts, records, and pandas, polars and Arrow frames."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from typing import Any, Literal, NamedTuple
@@ -65,13 +66,19 @@ class Table(NamedTuple):
 
     def find(self, name: str | int) -> int:
         """The position of a column, by its name, or by the number that it has for one."""
+        return self.positions([name])[0]
+
+    def positions(self, wanted: Iterable[str | int]) -> list[int]:
+        """`find` for many columns, in one pass over the names."""
         names = [*map(self.name, range(self.shape[1]))]
-        name = name if isinstance(name, str) else f"x{name}"
-        if (position := matcher(names)(name)) is None:
-            raise ValueError(f"there is no column {name!r}{suggestion(name, names)}")
-        if names.count(names[position]) > 1:
-            raise ValueError(f"column names must differ, but {name!r} repeats")
-        return position
+        match, uses, found = matcher(names), Counter(names), []
+        for name in (own if isinstance(own, str) else f"x{own}" for own in wanted):
+            if (position := match(name)) is None:
+                raise ValueError(f"there is no column {name!r}{suggestion(name, names)}")
+            if uses[names[position]] > 1:
+                raise ValueError(f"column names must differ, but {name!r} repeats")
+            found.append(position)
+        return found
 
     def rows(self, rows: np.ndarray) -> "Table":
         lazy = [partial(lambda k: self.column(k).take(rows), k) for k in range(self.shape[1])]
