@@ -135,9 +135,9 @@ def test_odds_ratios_are_those_of_a_plain_logit():
 
 def test_each_column_of_a_wide_table_gets_its_own_odds_ratio():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(200, 400))
+    x = rng.normal(size=(200, 600))
     model = NLMClassifier(structure="linear").fit(x, x.sum(1) > 0)
-    logs = model.predict_log_proba(np.eye(401, 400) / 10) @ [-1, 1]
+    logs = model.predict_log_proba(np.eye(601, 600) / 10) @ [-1, 1]
     ratios = model.odds_ratios()
     assert {own.level for own in ratios} == {"+1"}
     assert_allclose(np.log([own.value for own in ratios]), 10 * (logs[:-1] - logs[-1]), atol=1e-6)

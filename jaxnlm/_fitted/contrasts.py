@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from .._model.design import backward
+from .._runtime import plan
 from .._terms.white import parts_of
 from .estimates import normal_quantile
 from .predictor import Predictor
@@ -29,7 +30,7 @@ def mean_designs(
     values: Float[np.ndarray, "g k"],
 ) -> Float[np.ndarray, "g m"]:
     """The design, averaged over the rows, with some columns set to each of the values in turn."""
-    means, step = [], max(1, 1024 // len(rows))
+    means, step = [], max(1, plan.varied_rows(rows.shape[1]) // len(rows))
     for start in range(0, len(values), step):
         own = values[start : start + step]
         block = np.tile(rows, (len(own), 1))

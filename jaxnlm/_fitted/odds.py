@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from .._model.design import Design, dense_part, difference, forward
 from .._model.likelihood import with_reference
-from .._runtime import process
+from .._runtime import plan, process
 from .._tables.sample import chunks
 from .estimates import normal_quantile
 from .predictor import Predictor
@@ -57,7 +57,7 @@ def _changes(model: Predictor, moves: Float[np.ndarray, "g 3"]) -> Design:
 def _number_moves(model: Predictor, columns: list[int]) -> dict[int, _Move]:
     """A step for each column of numbers, taken per unit where three slopes agree."""
     extent, found = model.extent, {}
-    for _, block in chunks(np.reshape(columns, (-1, 1)), 128):
+    for _, block in chunks(np.reshape(columns, (-1, 1)), plan.varied_rows(len(extent.low)) // 6):
         own = block[:, 0].astype(int)
         start, low, high = extent.typical[own], extent.low[own], extent.high[own]
         step = np.where(extent.deviations[own], extent.deviations[own], (high - low) / 20)
@@ -100,8 +100,8 @@ def odds_ratios(model: Predictor, level: float) -> list[OddsRatio]:
     z, (first, *others), found = normal_quantile(level), model.places[model.present], []
     labels = model.classes_[model.present[1:]].tolist()
     with process.compiled(False):
-        moves = list(_moves(model))
-        for span, block in chunks(np.reshape([move[:3] for move in moves], (-1, 3)), 384):
+        moves, rows = list(_moves(model)), plan.varied_rows(len(model.extent.low))
+        for span, block in chunks(np.reshape([move[:3] for move in moves], (-1, 3)), rows // 2):
             change = _changes(model, block)
             eta, variances = with_reference(forward(change, model.weights)), np.nan
             if model.posterior is not None:

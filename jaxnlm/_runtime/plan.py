@@ -179,6 +179,11 @@ def chunk_rows(p: int) -> int:
     return max(1, min(2 * SAMPLE_ROWS, 2**21 // max(p, 1)))
 
 
+def varied_rows(p: int) -> int:
+    """The made-up rows of p columns whose design an effect or an odds ratio takes at once."""
+    return min(1024, chunk_rows(p))
+
+
 def streamed_rows(n: int, m: int, p: int) -> int:
     """The rows of a block, out of n with p inputs, whose design stays in the processor's cache.
 
