@@ -48,7 +48,7 @@ def verdict(model: Model, judged: Judged, scores: Scores) -> list[tuple[str, str
     ]
     if not np.isnan((auc := scores.auc).value):
         whose = repr(scores.labels[1]) if len(shares) == 2 else "a class"
-        claim = f"It ranks a row of {whose} above another row {auc.value:.0%} of the time."
+        claim = f"It ranks a row of {whose} above another row {auc.value:.1%} of the time."
         lines.append(
             (claim, f"Guessing gets 50%. This is the AUC ({auc.low:.1%} to {auc.high:.1%}).")
         )
