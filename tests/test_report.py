@@ -45,7 +45,7 @@ def test_left_out_rows_that_tie_do_not_rank_backward(tmp_path):
     y = rng.random(600) < np.where(x[:, 0], 0.4, 0.15)
     model = jaxnlm.NLMClassifier(structure="linear", class_weight="balanced").fit(x, y)
     page, auc = written(tmp_path, model, x, y), jaxnlm.evaluate(model, x, y).auc.value
-    assert float(re.search(r"another row (\d+)%", page)[1]) == pytest.approx(100 * auc, abs=1)
+    assert float(re.search(r"another row ([\d.]+)%", page)[1]) == pytest.approx(100 * auc, abs=1)
     assert "better than always" in page and "worse than a linear logit.</strong> The diff" in page
     assert "too high or too low" not in page
 

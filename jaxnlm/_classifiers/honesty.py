@@ -24,6 +24,9 @@ _A_SETTING, _OF_WEIGHTS, _OF_ROWS = 0.5, 1.0, 0.6
 # model that has interactions of its own. The three kinds miss some, so their sum is raised,
 # by a factor for each kind of model.
 _MISFIT, _FLEXIBLE_MISFIT, _UNSEEN = 0.3, 0.07, (1.8, 1.4)
+# Variances that rest on few degrees of freedom may be far too small, and hide curves and pairs.
+# At this many, the second prior's mean is doubled.
+_FEW = 6.0
 # Many classes tell of one another, which their independent priors ignore: a power of their number.
 _KINSHIP = 0.4
 # The misfit of a rigid model grows with its log odds; and `Widening.skew` for overlapping classes.
@@ -75,7 +78,7 @@ def widening_of(
     owners, criteria = data.scaler.owners, found.criteria
     flexible = any(isinstance(own, InteractionTerm) for own in Sum.of(found.term).terms)
     order = np.argsort(-effects[owners[: data.scaler.plain]], kind="stable")
-    misfit = _misfit(data, found.rows.fitted, order, flexible)
+    misfit = _misfit(data, found.rows.fitted, order, flexible, float(criteria.edf))
     scale, inward = (2 / len(data.totals)) ** _KINSHIP, _shrinkage(found.rows, counts)
     if data.groups is not None and criteria.edf > 0:
         # The sandwich: how far whole groups move the weights, against what the curvature allows.
@@ -115,7 +118,11 @@ def _shrinkage(rows: LeftOut, counts: Float[np.ndarray, "n L"]) -> float:
 
 
 def _misfit(
-    data: Training, eta: Float[np.ndarray, "L n"], order: Int[np.ndarray, " p"], flexible: bool
+    data: Training,
+    eta: Float[np.ndarray, "L n"],
+    order: Int[np.ndarray, " p"],
+    flexible: bool,
+    edf: float,
 ) -> float:
     """The variance of the log odds that the residuals still show, in slopes, curves and pairs.
 
@@ -142,7 +149,9 @@ def _misfit(
     curves = np.concatenate(curves - curves.mean(1, keepdims=True), 1)
     first, second = np.triu_indices(min(_PAIRED, x.shape[1]), 1)
     total, width = 0.0, min(len(order) / 8, 8)
-    prior = _FLEXIBLE_MISFIT * max(width, width**0.5) if flexible else _MISFIT * width**0.5
+    prior = _MISFIT * width**0.5
+    if flexible:
+        prior = _FLEXIBLE_MISFIT * max(width, width**0.5) * (1 + _FEW / max(edf, 1))
     for features in (slopes, curves, slopes[:, first] * slopes[:, second]):
         lengths, bent = (features**2).sum(1), features * bends[:, None]
         size = (len(proba) - 1) * ((bent.T @ bent) ** 2).sum()
