@@ -203,6 +203,7 @@ def test_spelling_is_remembered_from_the_fit(run, tmp_path):
     assert "may be day first or month first" in run("predict m.npz other", status=1)
 
 
+@pytest.mark.slow
 def test_verify_holds_and_can_fail(run, monkeypatch):
     assert "0 fail" in run("verify")
     failing = jaxnlm.verify.Report((jaxnlm.verify.Check("wrong", 1.0, 0.1),))

@@ -171,6 +171,7 @@ def test_levels_as_codes_give_the_fit_of_their_full_design(monkeypatch, x64):
     assert_allclose(jaxnlm.fit(problem, fit.lam).weights, fit.weights, atol=5e-3)
 
 
+@pytest.mark.slow
 def test_a_pair_is_found_among_a_hundred_columns_of_noise():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(25_000, 102))
@@ -226,6 +227,7 @@ def test_a_sample_on_a_device_gives_the_fit_that_numpy_does(monkeypatch):
     assert_allclose(NLMClassifier(20).fit(x, y).predict_proba(x), usual, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_batches_from_a_region_see_detail_that_scattered_ones_miss():
     x = np.random.default_rng(0).random((9000, 2))
     y = np.sin(9 * np.pi * x).prod(1) > 0

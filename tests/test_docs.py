@@ -11,7 +11,7 @@ from helpers import python
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.S | re.M)
 PAGES = [
-    page
+    pytest.param(page, marks=[pytest.mark.slow] * (page.stem in ("research", "terms")))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if EXAMPLE.search(page.read_text("utf-8"))
 ]

@@ -16,6 +16,7 @@ from jaxnlm import NLMClassifier
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_scikit_learn_checks(Classifier):
     results = check_estimator(Classifier(), on_fail=None)
     assert len(results) > 50
@@ -27,6 +28,7 @@ def test_scikit_learn_checks(Classifier):
 
 
 @pytest.mark.filterwarnings("ignore:A worker stopped")  # joblib renews one that has grown
+@pytest.mark.slow
 def test_grid_search_with_several_jobs_and_pickle(Classifier, blobs):
     grid = {f"{Classifier.__name__.lower()}__linear": [True, False]}
     search = GridSearchCV(make_pipeline(StandardScaler(), Classifier()), grid, cv=2, n_jobs=2).fit(

@@ -108,6 +108,7 @@ def test_exact_criteria_of_streamed_rows_and_their_refusal(monkeypatch, x64):
         NLMClassifier(300, exact=True).fit(*smooth(900, 8)[:2])
 
 
+@pytest.mark.slow
 def test_the_default_on_iris_verifies_and_a_damaged_one_does_not():
     x, y = load_iris(return_X_y=True)
     model = NLMClassifier().fit(x, y).model_

@@ -191,6 +191,7 @@ def test_ties(Classifier):
     assert model.predict_proba([[1]]).tolist() == [[0.5, 0.5]] and model.predict([[1]])[0] == "a"
 
 
+@pytest.mark.slow
 def test_processes_forks_and_compilations(Classifier, blobs):
     script = f"""
         import multiprocessing, warnings

@@ -36,6 +36,7 @@ def test_a_search_s_rough_fit_agrees_with_the_exact(classes, m, dtype):
     assert_allclose(rough[:3], jaxnlm.criteria(problem, exact)[:3], rtol=0.01)
 
 
+@pytest.mark.slow
 def test_sampled_criteria_are_one_computation_in_any_order_of_the_rows():
     problem = bumps(3000, 400, 3)
     fit = jaxnlm.fit(problem, 1e-4)

@@ -40,6 +40,7 @@ def test_a_random_state_object_is_a_seed(Classifier, blobs):
     assert Classifier(random_state=np.random.RandomState(3)).fit(*blobs).score(*blobs) > 0.8
 
 
+@pytest.mark.slow
 def test_fits_in_threads_give_blas_its_threads_back(blobs):
     def limits():
         return [own["num_threads"] for own in threadpoolctl.threadpool_info()]

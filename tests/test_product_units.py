@@ -62,6 +62,7 @@ def test_the_printed_formula_is_the_model(options):
         assert np.count_nonzero(model.model_.term.terms[0].gains) < 6
 
 
+@pytest.mark.slow
 def test_evolution_builds_several_units_where_one_cannot_do():
     x, y = make_classification(
         300, 8, n_informative=4, n_classes=4, n_clusters_per_class=1, random_state=0

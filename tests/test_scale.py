@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import jaxnlm
 
 
+@pytest.mark.slow
 def test_a_streamed_fit_uses_every_row_in_any_order(Classifier, tmp_path, monkeypatch):
     monkeypatch.setattr("jaxnlm._runtime.plan.SAMPLE_ROWS", 1000)
     x, y, truth = smooth(30_000)
@@ -37,6 +38,7 @@ def test_mixed_precision_agrees_with_float64():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+@pytest.mark.slow
 def test_under_a_memory_cap_large_jobs_run_and_impossible_ones_are_refused():
     python("""
         import resource, time
@@ -126,6 +128,7 @@ def test_an_error_in_one_process_is_named_in_both(tmp_path):
         assert status != 0 and "is missing (NaN)" in errors, errors[-2000:]
 
 
+@pytest.mark.slow
 def test_a_dead_process_is_an_error_not_a_hang(tmp_path):
     (errors, status), (_, killed) = launch(tmp_path, "die")
     assert killed == 9 and status != 0 and not list(tmp_path.iterdir())

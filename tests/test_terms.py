@@ -24,6 +24,7 @@ X, Y, TRUTH = smooth(300)
 COUNTS = np.eye(3)[Y]
 
 
+@pytest.mark.slow
 def test_a_term_of_ones_own_sweeps_tunes_and_verifies():
     waves = Waves(np.array([0.6]), column=0)
     table = jaxnlm.sweep(waves, X, COUNTS, [0.25, 1, 4], [1e-2, 1e-3])
@@ -78,6 +79,7 @@ class Plain:
         return jnp.column_stack([jnp.ones(len(x)), x / nu, x**self.power])
 
 
+@pytest.mark.slow
 def test_a_sweep_uses_the_basis_given_as_it_is_now():
     plain, gaussian = Plain(), jaxnlm.GaussianBasis(X[:4], np.ones(4)).design(X, 3.0)
     cases = [
@@ -95,6 +97,7 @@ def test_a_sweep_uses_the_basis_given_as_it_is_now():
             )
 
 
+@pytest.mark.slow
 def test_a_spline_basis_serves_wherever_a_gaussian_one_does(tmp_path):
     bases = [jaxnlm.spline_basis(X, size) for size in (4, (4, 5))]
     table = jaxnlm.sweep(jaxnlm.stack_bases(bases), X, COUNTS, [2.0], [1e-3], jaxnlm.kernel_penalty)

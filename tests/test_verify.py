@@ -73,6 +73,7 @@ def test_a_wrong_implicit_derivative_fails(x64):
     assert not any(check.passed for check in found)
 
 
+@pytest.mark.slow
 def test_correct_derivatives_pass_under_an_ill_conditioned_kernel(blobs, x64):
     x, y = blobs
     basis = jaxnlm.som_basis(x, 25).with_common_width()
