@@ -57,8 +57,9 @@ def _changes(model: Predictor, moves: Float[np.ndarray, "g 3"]) -> Design:
 def _number_moves(model: Predictor, columns: list[int]) -> dict[int, _Move]:
     """A step for each column of numbers, taken per unit where three slopes agree."""
     extent, found = model.extent, {}
-    for _, block in chunks(np.reshape(columns, (-1, 1)), plan.varied_rows(len(extent.low)) // 6):
-        own = block[:, 0].astype(int)
+    batch = plan.varied_rows(len(extent.low)) // 6  # three probes, of two rows each
+    for first in range(0, len(columns), batch):
+        own = columns[first : first + batch]
         start, low, high = extent.typical[own], extent.low[own], extent.high[own]
         step = np.where(extent.deviations[own], extent.deviations[own], (high - low) / 20)
         step = np.array(
@@ -69,7 +70,7 @@ def _number_moves(model: Predictor, columns: list[int]) -> dict[int, _Move]:
         probes = np.stack(np.broadcast_arrays(own, start, start + sizes), -1).reshape(-1, 3)
         slopes = dense_part(_changes(model, probes)).reshape(3, len(own), -1) / sizes[..., None]
         linear = abs(slopes - slopes[:1]).max((0, 2)) <= 1e-6 * abs(slopes).max((0, 2))
-        for k, at, size, flat in zip(own.tolist(), start, step, linear, strict=True):
+        for k, at, size, flat in zip(own, start, step, linear, strict=True):
             shown = model.schema.columns[k].shown
             words = ("+1", "any value", size) if flat else (shown(at + size), shown(at), 1.0)
             found[k] = _Move(k, at, at + size, *words)
