@@ -57,7 +57,7 @@ def test_an_unmet_value_widens_one_rows_interval_and_is_named(fitted, name, valu
     model, row = fitted[0], {"age": 50.0, "size": 0.0, "shade": "pale"}
     with pytest.warns(UserWarning, match=f"'{name}'.* 1 of 1 rows"):
         unusual = np.ptp(model.predict_interval([row | {name: value}]), axis=0)
-    assert (unusual > 1.2 * np.ptp(model.predict_interval([row]), axis=0)).all()
+    assert (unusual > 1.25 * np.ptp(model.predict_interval([row]), axis=0)).all()
 
 
 def test_a_changed_column_is_named_and_its_rows_counted(fitted):
